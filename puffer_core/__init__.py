@@ -1,0 +1,1 @@
+"""Incremental fuzzy deduplication of a growing text corpus."""
