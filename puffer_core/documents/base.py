@@ -1,0 +1,88 @@
+"""What every format offers: records to read, documents inside them, and a writer of the same format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from puffer_core.documents.columns import Columns
+from puffer_core.errors import InputError
+
+
+class Documents(NamedTuple):
+    texts: pa.Array  # string or large string
+    ids: pa.Array | None  # int64 where every id of these records fits, else string
+    scores: NDArray[np.float64] | None  # NaN for null
+    problems: dict[int, str]  # why each quarantined row, counted within these records, has no text
+
+
+class Sink(Protocol):
+    def write(self, data: Any, /) -> object: ...
+
+
+class RecordWriter(Protocol):
+    def write(self, records: pa.Table) -> None: ...
+
+
+class DocumentFile(ABC):
+    """A file as a stream of records: tables with a row per document and all that it takes to write it back.
+
+    `extract` may be called from many threads. It and `writer` still work once the file is closed.
+    """
+
+    format_name: str
+
+    def __init__(self, file: pa.NativeFile, name: str) -> None:
+        self._file = file
+        self.name = name
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    @abstractmethod
+    def require(self, columns: Columns) -> None:
+        """Raise if a named column is missing or cannot serve its role."""
+
+    @abstractmethod
+    def records(self, batch_bytes: int, only: Columns | None = None) -> Iterator[pa.Table]:
+        """Every row, about `batch_bytes` at a time. With `only`, the records serve `extract` alone."""
+
+    @abstractmethod
+    def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:
+        """A bad row is an error, or with `quarantine` has a null text and an entry in `problems`."""
+
+    @abstractmethod
+    def writer(self, sink: Sink, workers: int) -> AbstractContextManager[RecordWriter]:
+        """Writes records in this file's format, schema and codec, and leaves `sink` open."""
+
+    @contextmanager
+    def _decoding(self, where: Callable[[], str] = str) -> Iterator[None]:
+        """Blames the file for what a decoder raises, and lets a storage fault through to be retried."""
+        try:
+            yield
+        except (pa.ArrowException, OSError, EOFError, UnicodeDecodeError) as error:
+            # Arrow reports bad bytes as a bare OSError. A real fault has a subclass or an errno.
+            is_fault = isinstance(error, OSError) and (type(error) is not OSError or error.errno is not None)
+            if is_fault or isinstance(error, MemoryError):
+                raise
+            raise self._damaged(str(error), where()) from error
+
+    def _damaged(self, detail: str, where: str = "") -> InputError:
+        return InputError(
+            f"{self.name!r} is cut short, damaged or not {self.format_name}{where}: "
+            f"{detail.strip()[:300]!r}. Fetch or write it again."
+        )
+
+
+def bad_row(place: str, reason: str) -> InputError:
+    return InputError(f"{place} {reason}. Mend it, or set such rows aside with --bad-rows quarantine.")

@@ -1,0 +1,105 @@
+"""From the files, folders and globs that a user names to the files of a release."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from puffer_core.documents.formats import format_of
+from puffer_core.errors import InputError
+from puffer_core.storage import SourceFile, Sources
+
+WILDCARD = re.compile(r"[*?\[]")
+NOT_DOCUMENTS = re.compile(
+    r"""(readme|licen[cs]e)([-_.].*)?\.(md|txt|rst|html) | readme | licen[cs]e
+      | .*\.(crc|crc32c?|md5|sha1|sha256|sha512|done|lock) | (md5|sha\d+)sums?(\.txt)? | checksums?(\.txt)?
+      | success | .*_\$folder\$ | thumbs\.db | desktop\.ini
+      | dataset_infos?\.json | dataset_dict\.json""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+class InputFile(msgspec.Struct, frozen=True):
+    path: str  # relative to the release; it also names the output file
+    source: SourceFile
+
+
+class Listing(NamedTuple):
+    files: list[InputFile]
+    skipped: list[str]
+
+
+class _Match(NamedTuple):
+    """What one input stands for, and the folder that it starts from."""
+
+    folder: str
+    files: list[SourceFile]
+    passed_over: list[SourceFile]
+
+
+def find_inputs(sources: Sources, inputs: Sequence[str]) -> Listing:
+    """Paths are relative to the deepest folder that holds every input."""
+    if not inputs:
+        raise InputError("No input was named. Give a file, a folder or a glob.")
+    matches = [_match(sources, location) for location in inputs]
+    shared = len(posixpath.commonprefix([_parts(match.folder) for match in matches]))
+    files: dict[str, SourceFile] = {}
+    skipped: set[str] = set()
+    for match in matches:
+        skipped.update("/".join(_parts(file.url)[shared:]) for file in match.passed_over)
+        for file in match.files:
+            path = "/".join(_parts(file.url)[shared:])
+            format_of(path)
+            if {".", ".."} & set(path.split("/")):
+                raise InputError(f"{file.url!r} has '.' or '..' for a folder, so it cannot name an output.")
+            if (other := files.setdefault(path, file)).url != file.url:
+                raise InputError(f"{other.url!r} and {file.url!r} would both be published as {path!r}.")
+    return Listing([InputFile(path, files[path]) for path in sorted(files)], sorted(skipped - files.keys()))
+
+
+def _match(sources: Sources, location: str) -> _Match:
+    if not location:
+        raise InputError("An input is the empty string. Give a file, a folder or a glob.")
+    url = sources.normalise(location)
+    if file := sources.stat(url):
+        return _Match(posixpath.dirname(file.url), [file], [])
+    folder, found = url, sources.walk(url)
+    if not found and WILDCARD.search(url):
+        folder, found = _glob(sources, url)
+    depth = len(_parts(folder))
+    urls = {file.url for file in found}
+    match = _Match(folder, [], [])
+    for file in found:
+        is_data = _holds_documents(_parts(file.url)[depth:]) and not _is_dataset_state(file.url, urls)
+        (match.files if is_data else match.passed_over).append(file)
+    if not match.files:
+        but = f" but {len(found)} that hold no documents, such as {found[0].url!r}" if found else ""
+        raise InputError(f"The input {location!r} matches no files{but}.")
+    return match
+
+
+def _glob(sources: Sources, pattern: str) -> tuple[str, list[SourceFile]]:
+    """The folder before the first wildcard, and the files that match or lie in a folder that does."""
+    found = {file.url: file for file in sources.glob(pattern)}
+    if not pattern.endswith("**"):
+        found |= {file.url: file for file in sources.glob(f"{pattern}/**")}
+    return posixpath.dirname(WILDCARD.split(pattern)[0]), list(found.values())
+
+
+def _parts(url: str) -> list[str]:
+    """A protocol counts as a folder, so that inputs from two stores cannot collide."""
+    return [part for part in url.replace("://", "/").split("/") if part]
+
+
+def _holds_documents(parts: list[str]) -> bool:
+    # As in Spark, a leading underscore hides a name unless it is a Hive partition.
+    hidden = any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in parts)
+    return not hidden and not NOT_DOCUMENTS.fullmatch(parts[-1])
+
+
+def _is_dataset_state(url: str, urls: set[str]) -> bool:
+    """Elsewhere than in a folder saved by `datasets`, a state.json may well hold documents."""
+    folder, name = posixpath.split(url)
+    return name == "state.json" and f"{folder}/dataset_info.json" in urls
