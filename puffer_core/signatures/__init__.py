@@ -1,0 +1,85 @@
+"""From texts to band keys and signatures, on the CPU or a GPU. docs/signatures.md gives the exact method.
+
+Importing this package loads no numpy, numba or pyarrow, so that commands which sign nothing start fast.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias
+
+from puffer_core.errors import UsageError
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+    from numpy.typing import NDArray
+
+SIMHASH_BITS = 128
+
+Device = Literal["auto", "cpu", "gpu"]
+Texts: TypeAlias = "pa.Array | pa.ChunkedArray | Sequence[str | None]"
+
+
+class SigningRule(Protocol):
+    """The part of a rule that signing and verification read."""
+
+    @property
+    def method(self) -> str: ...
+    @property
+    def shingle(self) -> str: ...
+    @property
+    def shingle_size(self) -> int: ...
+    @property
+    def hashes(self) -> int: ...
+    @property
+    def bands(self) -> int: ...
+    @property
+    def rows(self) -> int: ...
+    @property
+    def needed(self) -> int: ...
+    @property
+    def signature_bytes(self) -> int: ...
+
+
+class Signed(NamedTuple):
+    keys: NDArray[np.uint64]  # (documents, bands); all 0 for a text with no keys, else never 0
+    signatures: NDArray[np.uint8]  # (documents, signature_bytes)
+
+
+class Signer(Protocol):
+    """Safe to call from several threads at once, and releases the GIL."""
+
+    device: str  # "cpu", or the GPU's name
+    batch_bytes: int  # how much text to pass to `sign` at a time
+
+    def sign(self, texts: pa.Array) -> Signed: ...
+
+    def first_matches(
+        self,
+        probes: NDArray[np.uint8],
+        holders: NDArray[np.uint8],
+        starts: NDArray[np.int64],
+        stops: NDArray[np.int64],
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """For each probe, the first of holders[start:stop] that verifies and their agreement, else -1 and 0."""
+
+
+def open_signer(rule: SigningRule, device: str = "auto", tokenizer_json: str | None = None) -> Signer:
+    if device not in ("auto", "cpu", "gpu"):
+        raise UsageError(f"device must be one of auto, cpu, gpu; got {device!r}.")
+    from puffer_core.signatures.cpu import CpuSigner
+
+    if device == "gpu":
+        raise UsageError("No GPU was found. Use --device cpu or auto.")
+    return CpuSigner(rule, tokenizer_json)
+
+
+def band_keys(rule: SigningRule, texts: Texts, tokenizer_json: str | None = None) -> NDArray[np.uint64]:
+    import numpy as np
+
+    from puffer_core.signatures.buffers import text_arrays
+
+    signer = open_signer(rule, "cpu", tokenizer_json)
+    keys = [signer.sign(array).keys for array in text_arrays(texts)]
+    return keys[0] if len(keys) == 1 else np.concatenate([np.empty((0, rule.bands), np.uint64), *keys])

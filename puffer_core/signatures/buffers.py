@@ -1,0 +1,58 @@
+"""Arrow strings as the two plain arrays that kernels read."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from puffer_core.errors import UsageError
+from puffer_core.signatures import Texts
+
+
+class Ragged(NamedTuple):
+    """Document d is data[offsets[d] : offsets[d + 1]]: UTF-8 bytes, or 32-bit token ids."""
+
+    data: NDArray[np.uint8] | NDArray[np.uint32]
+    offsets: NDArray[np.int64]
+
+
+def text_arrays(texts: Texts) -> list[pa.Array]:
+    if isinstance(texts, pa.ChunkedArray):
+        return list(texts.chunks)
+    if isinstance(texts, pa.Array):
+        return [texts]
+    if isinstance(texts, str | bytes):
+        raise UsageError("Expected a list of texts, and got one text. Wrap it in a list.")
+    try:
+        return text_arrays(pa.array(texts, pa.large_string()))
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"Expected Arrow strings or a list of str: {error}") from error
+
+
+def utf8_buffers(texts: pa.Array) -> Ragged:
+    """Shares the array's memory where it can. A null becomes an empty text."""
+    if pa.types.is_dictionary(texts.type):
+        texts = texts.dictionary_decode()
+    if texts.type in (pa.string_view(), pa.null()):
+        texts = texts.cast(pa.large_string())
+    if texts.type not in (pa.string(), pa.large_string()):
+        raise UsageError(f"Expected strings, and got {texts.type}.")
+    if len(texts) == 0:
+        return Ragged(np.frombuffer(b"", np.uint8), np.zeros(1, np.int64))
+    _, offset_buffer, data_buffer = texts.buffers()
+    offset_type = np.int32 if texts.type == pa.string() else np.int64
+    offsets = np.frombuffer(offset_buffer, offset_type, texts.offset + len(texts) + 1)[texts.offset :]
+    lengths = np.diff(offsets)
+    data = np.frombuffer(data_buffer or b"", np.uint8)
+    if offsets[0] < 0 or offsets[-1] > len(data) or lengths.min() < 0:
+        raise UsageError("The Arrow array is malformed: its offsets leave its data.")
+    if texts.null_count and _has_bytes_under_a_null(texts, lengths):
+        return utf8_buffers(texts.fill_null(""))
+    data.flags.writeable = False  # numba would compile a second kernel for a writable array
+    return Ragged(data, offsets.astype(np.int64))
+
+
+def _has_bytes_under_a_null(texts: pa.Array, lengths: NDArray[np.int64]) -> bool:
+    valid = np.unpackbits(np.frombuffer(texts.buffers()[0], np.uint8), bitorder="little")
+    return bool(lengths[valid[texts.offset : texts.offset + len(texts)] == 0].any())

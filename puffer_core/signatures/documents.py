@@ -1,0 +1,179 @@
+"""The CPU kernels that take each document through every step, a chunk at a time, in constant memory."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from puffer_core.jit import inlined, kernel_without_allocation, subroutine
+from puffer_core.signatures import SIMHASH_BITS, SigningRule
+from puffer_core.signatures.constants import EMPTY, HIGH_BASE, LOW_BASE, SPACE
+from puffer_core.signatures.lanes import LANES, SLACK, store
+from puffer_core.signatures.minhash import fill_bins, fill_reserves, finish_minhash
+from puffer_core.signatures.normalise import CHUNK_BYTES, decode, fold
+from puffer_core.signatures.shingles import CAPACITY, derive_high, hash_windows, split_words, word_powers
+from puffer_core.signatures.simhash import cast_votes, finish_simhash
+from puffer_core.signatures.table import Table
+
+
+class Shape(NamedTuple):
+    """A rule, as numbers that a kernel can take."""
+
+    simhash: bool
+    words: bool
+    shingle_size: int
+    hashes: int
+    rows: int
+
+    @staticmethod
+    def of(rule: SigningRule) -> "Shape":
+        return Shape(
+            rule.method == "simhash", rule.shingle == "word", rule.shingle_size, rule.hashes, rule.rows
+        )
+
+
+class Scratch(NamedTuple):
+    """One call's working memory. Items are what shingles are made of: units, words or tokens."""
+
+    padded: NDArray[np.uint8]
+    powers: NDArray[np.uint64]
+    sums: NDArray[np.uint64]
+    votes: NDArray[np.uint64]
+    spare: NDArray[np.uint32]
+    units: NDArray[np.uint32]
+    low_items: NDArray[np.uint32]
+    high_items: NDArray[np.uint32]
+    low_shingles: NDArray[np.uint32]
+    high_shingles: NDArray[np.uint32]
+    minima: NDArray[np.uint32]
+    reserves: NDArray[np.uint32]
+
+
+_word_powers = cache(word_powers)
+
+
+def new_scratch() -> Scratch:
+    rows = np.zeros(8 * CAPACITY + 16, np.uint32)
+    rows = rows[-rows.ctypes.data % 64 // 4 :][
+        : 8 * CAPACITY
+    ]  # aligned: a store across cache lines costs two
+    return Scratch(
+        np.zeros(CHUNK_BYTES + SLACK, np.uint8),
+        _word_powers(),
+        np.empty(CAPACITY, np.uint64),
+        np.empty(SIMHASH_BITS, np.uint64),
+        *rows.reshape(8, CAPACITY),
+    )
+
+
+@kernel_without_allocation
+def sign_texts(
+    data: NDArray[np.uint8],
+    offsets: NDArray[np.int64],
+    shape: Shape,
+    table: Table,
+    scratch: Scratch,
+    keys: NDArray[np.uint64],
+    signatures: NDArray[np.uint8],
+) -> None:
+    """Fill the zeroed rows of keys (documents, bands) and signatures (documents, bytes)."""
+    low, high, spare = scratch.low_items, scratch.high_items, scratch.spare
+    units = scratch.units if shape.words else low
+    for document in range(len(keys)):
+        _reset(shape, scratch)
+        end = offsets[document + 1]
+        unit_count = items = shingles = 0
+        unfinished = np.uint64(0)
+        for start in range(offsets[document], end, CHUNK_BYTES):
+            last = start + CHUNK_BYTES >= end
+            unit_count = fold(
+                spare, decode(data, start, end, scratch.padded, spare), table, units, unit_count
+            )
+            if unit_count == 0:
+                continue
+            if last and units[unit_count - 1] != SPACE:
+                units[unit_count] = SPACE
+                unit_count += 1
+            # The last unit waits: it may gain marks from the next chunk, or be the closing space.
+            waiting = units[unit_count - 1]
+            if shape.words:
+                items, unfinished = split_words(
+                    units, unit_count - 1, unfinished, scratch.powers, scratch.sums, spare, low, high, items
+                )
+            else:
+                items = unit_count - 1
+            items, shingles = _sketch(items, shingles, last, shape, scratch)
+            unit_count = 1 if shape.words else items + 1
+            units[unit_count - 1] = waiting
+        _finish(shingles, shape, scratch, keys[document], signatures[document])
+
+
+@kernel_without_allocation
+def sign_tokens(
+    tokens: NDArray[np.uint32],
+    offsets: NDArray[np.int64],
+    shape: Shape,
+    scratch: Scratch,
+    keys: NDArray[np.uint64],
+    signatures: NDArray[np.uint8],
+) -> None:
+    for document in range(len(keys)):
+        _reset(shape, scratch)
+        end = offsets[document + 1]
+        items = shingles = 0
+        for start in range(offsets[document], end, CHUNK_BYTES):
+            for at in range(start, min(start + CHUNK_BYTES, end)):
+                scratch.low_items[items] = tokens[at]
+                items += 1
+            items, shingles = _sketch(items, shingles, start + CHUNK_BYTES >= end, shape, scratch)
+        _finish(shingles, shape, scratch, keys[document], signatures[document])
+
+
+@inlined
+def _reset(shape: Shape, scratch: Scratch) -> None:
+    if shape.simhash:
+        for bit in range(SIMHASH_BITS):
+            scratch.votes[bit] = 0
+    else:
+        for at in range(0, shape.hashes, LANES):
+            store(scratch.minima, at, EMPTY)
+            store(scratch.reserves, at, EMPTY)
+
+
+@subroutine
+def _sketch(items: int, shingles: int, last: bool, shape: Shape, scratch: Scratch) -> tuple[int, int]:
+    """Sketch every whole shingle. Returns how many items are kept for the next chunk, and the shingle total."""
+    size = min(shape.shingle_size, items) if last and shingles == 0 else shape.shingle_size
+    if items < size or items == 0:
+        return items, shingles
+    count = items - size + 1
+    low, high, spare = scratch.low_shingles, scratch.high_shingles, scratch.spare
+    hash_windows(scratch.low_items, items, size, LOW_BASE, low)
+    if shape.simhash or not fill_bins(low, count, scratch.minima, shape.hashes, spare):
+        if not shape.words:
+            derive_high(scratch.low_items, scratch.high_items, items)
+        hash_windows(scratch.high_items, items, size, HIGH_BASE, high)
+        if shape.simhash:
+            cast_votes(low, high, count, scratch.votes, spare)
+        else:
+            fill_reserves(low, high, count, scratch.minima, scratch.reserves, shape.hashes, spare)
+    if not last:
+        for at in range(size - 1):
+            scratch.low_items[at] = scratch.low_items[count + at]
+            scratch.high_items[at] = scratch.high_items[count + at]
+    return size - 1, shingles + count
+
+
+@inlined
+def _finish(
+    shingles: int, shape: Shape, scratch: Scratch, keys: NDArray[np.uint64], signature: NDArray[np.uint8]
+) -> None:
+    if shingles == 0:
+        return
+    if shape.simhash:
+        finish_simhash(scratch.votes, shingles, keys, signature)
+    else:
+        finish_minhash(
+            scratch.minima, scratch.reserves, shape.hashes, shape.rows, scratch.spare, keys, signature
+        )

@@ -1,0 +1,184 @@
+"""Eight unsigned 32-bit lanes as one numba value, in portable LLVM vector IR.
+
+Operators work lane by lane and wrap around; an integer on the right stands for eight copies of itself.
+Nothing here checks bounds: a load or store touches eight elements, so scratch arrays end in `SLACK` spare ones.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 8
+SLACK = 64
+ALL_LANES = (1 << LANES) - 1
+
+Lanes = Any  # exists only inside compiled code
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_VECTOR = ir.VectorType(_INT32, LANES)
+# Row m lists the lanes whose bit is set in m, first.
+_PACKING = np.argsort(~np.arange(256)[:, None] >> np.arange(LANES) & 1, kind="stable").astype(np.uint32)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+_lanes = _LanesType()
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def instruction(returns: Any, takes: str) -> Callable[[Callable[..., Any]], Any]:
+    """Turn a function that emits IR into one that kernels can call.
+
+    `takes` has a letter for each argument. a: an array, passed as its data pointer; i: an integer, as 64
+    bits; v: lanes, or an integer that is copied into each lane.
+    """
+
+    def convert(context: Any, builder: Any, letter: str, kind: Any, value: Any) -> Any:
+        if letter == "a":
+            return context.make_array(kind)(context, builder, value).data
+        if letter == "i":
+            return context.cast(builder, value, kind, types.int64)
+        if kind == _lanes:
+            return value
+        return _from_scalars(builder, [context.cast(builder, value, kind, types.uint32)] * LANES)
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            arguments = zip(takes, signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True)
+            result = emit(builder, *(convert(context, builder, *argument) for argument in arguments))
+            return context.get_dummy_value() if result is None else result
+
+        def resolve(_: Any, *kinds: Any) -> Any:
+            return returns(types.StarArgTuple.from_types(kinds)), generate
+
+        resolve.__name__, resolve.__doc__ = emit.__name__, emit.__doc__
+        return intrinsic(resolve)
+
+    return define
+
+
+def read_vector(builder: Any, data: Any, at: Any, width: int) -> Any:
+    vector = ir.VectorType(data.type.pointee, width)
+    return builder.load(builder.bitcast(builder.gep(data, [at]), vector.as_pointer()), align=1)
+
+
+def to_bits(builder: Any, truths: Any) -> Any:
+    return builder.zext(builder.bitcast(truths, ir.IntType(truths.type.count)), _INT64)
+
+
+def _from_scalars(builder: Any, scalars: list[Any]) -> Any:
+    vector = ir.Constant(_VECTOR, ir.Undefined)
+    for lane, scalar in enumerate(scalars):
+        vector = builder.insert_element(vector, scalar, _INT32(lane))
+    return vector
+
+
+def _to_scalars(builder: Any, vector: Any) -> list[Any]:
+    return [builder.extract_element(vector, _INT32(lane)) for lane in range(LANES)]
+
+
+def _write_vector(builder: Any, data: Any, at: Any, vector: Any) -> None:
+    narrow = builder.trunc(vector, ir.VectorType(data.type.pointee, LANES))
+    builder.store(narrow, builder.bitcast(builder.gep(data, [at]), narrow.type.as_pointer()), align=1)
+
+
+@instruction(_lanes, "v")
+def spread(builder: Any, value: Any) -> Any:
+    return value
+
+
+@instruction(_lanes, "ai")
+def load(builder: Any, data: Any, at: Any) -> Any:
+    """Eight bytes or 32-bit numbers."""
+    return builder.zext(read_vector(builder, data, at, LANES), _VECTOR)
+
+
+@instruction(types.none, "aiv")
+def store(builder: Any, data: Any, at: Any, values: Any) -> None:
+    _write_vector(builder, data, at, values)
+
+
+@instruction(types.int64, "aivi")
+def append(builder: Any, data: Any, at: Any, values: Any, chosen: Any) -> Any:
+    """Store the lanes whose bit is set in `chosen` side by side, and return where they end."""
+    packing = ir.Constant(ir.ArrayType(_INT32, _PACKING.size), _PACKING.ravel().tolist())
+    table = builder.module.globals.get("packing") or cgutils.global_constant(builder, "packing", packing)
+    order = read_vector(
+        builder, builder.bitcast(table, _INT32.as_pointer()), builder.mul(chosen, _INT64(8)), 8
+    )
+    # LLVM turns this into a single permutation where the processor has one.
+    packed = [builder.extract_element(values, lane) for lane in _to_scalars(builder, order)]
+    _write_vector(builder, data, at, _from_scalars(builder, packed))
+    return builder.add(at, builder.ctpop(chosen))
+
+
+@instruction(_lanes, "aai")
+def look_up(builder: Any, table: Any, indices: Any, at: Any) -> Any:
+    """table[indices[at : at + 8]]"""
+    places = [builder.load(builder.gep(indices, [builder.add(at, _INT64(lane))])) for lane in range(LANES)]
+    return _from_scalars(
+        builder, [builder.load(builder.gep(table, [builder.zext(p, _INT64)])) for p in places]
+    )
+
+
+@instruction(_lanes, "vv")
+def minimum(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.icmp_unsigned("<", left, right), left, right)
+
+
+@instruction(_lanes, "vvvv")
+def where_below(builder: Any, values: Any, limit: Any, below: Any, otherwise: Any) -> Any:
+    return builder.select(builder.icmp_unsigned("<", values, limit), below, otherwise)
+
+
+@instruction(types.int64, "vv")
+def lanes_below(builder: Any, values: Any, limit: Any) -> Any:
+    """A bit for each lane, the first lane lowest."""
+    return to_bits(builder, builder.icmp_unsigned("<", values, limit))
+
+
+@instruction(types.int64, "vv")
+def lanes_equal(builder: Any, left: Any, right: Any) -> Any:
+    return to_bits(builder, builder.icmp_unsigned("==", left, right))
+
+
+@instruction(types.int64, "i")
+def first_lanes(builder: Any, count: Any) -> Any:
+    """The bits of the first `count` lanes, or of all eight."""
+    count = builder.select(builder.icmp_signed("<", count, _INT64(LANES)), count, _INT64(LANES))
+    return builder.sub(builder.shl(_INT64(1), count), _INT64(1))
+
+
+@instruction(types.uint32, "ai")
+def get(builder: Any, data: Any, at: Any) -> Any:
+    """data[at], without numba's check for a negative index."""
+    return builder.zext(builder.load(builder.gep(data, [at])), _INT32)
+
+
+def _define_operator(operations: tuple[Any, ...], opcode: str) -> None:
+    apply = instruction(_lanes, "vv")(lambda builder, left, right: getattr(builder, opcode)(left, right))
+
+    def resolve(left, right):  # type: ignore[no-untyped-def]
+        return (lambda left, right: apply(left, right)) if left == _lanes else None
+
+    for operation in operations:
+        overload(operation, jit_options={"forceinline": True})(resolve)
+
+
+_define_operator((operator.add, operator.iadd), "add")
+_define_operator((operator.sub, operator.isub), "sub")
+_define_operator((operator.mul, operator.imul), "mul")
+_define_operator((operator.and_, operator.iand), "and_")
+_define_operator((operator.or_, operator.ior), "or_")
+_define_operator((operator.xor, operator.ixor), "xor")
+_define_operator((operator.lshift, operator.ilshift), "shl")
+_define_operator((operator.rshift, operator.irshift), "lshr")

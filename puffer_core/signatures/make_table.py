@@ -1,0 +1,110 @@
+"""Writes table.npz from Unicode 14.0, which Python 3.11 ships: `python -m puffer_core.signatures.make_table`.
+
+The table is part of the stored format. This script records how it was made; it never runs during signing.
+"""
+
+import unicodedata
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from puffer_core.signatures.constants import (
+    ALONE,
+    FLAG_BITS,
+    IRREGULAR,
+    LAST_CODE_POINT,
+    MARKED,
+    MAX_UNITS_PER_CODE_POINT,
+)
+from puffer_core.signatures.table import MAX_PIECES, TABLE_FILE
+
+UNICODE_VERSION = "14.0.0"
+
+SCRIPTS_WITHOUT_SPACES = [
+    (0x0E00, 0x0FFF),  # Thai, Lao, Tibetan
+    (0x1000, 0x109F),  # Myanmar
+    (0x1780, 0x17FF),  # Khmer
+    (0x1950, 0x19FF),  # Tai Le, New Tai Lue, Khmer symbols
+    (0x1A00, 0x1AAF),  # Buginese, Tai Tham
+    (0x1B00, 0x1B7F),  # Balinese
+    (0x2E80, 0x312F),  # CJK radicals and punctuation, kana, Bopomofo
+    (0x3190, 0xA4CF),  # Han, Yi
+    (0xA980, 0xA9FF),  # Javanese, Myanmar
+    (0xAA60, 0xAADF),  # Myanmar, Tai Viet
+    (0xF900, 0xFAFF),  # Han
+    (0xFF61, 0xFF9F),  # half-width kana
+    (0x1AFF0, 0x1B2FF),  # kana, Nushu
+    (0x20000, 0x3FFFF),  # Han
+]
+
+
+def fold(character: str) -> str:
+    if character.isspace():
+        return " "
+    if character == "İ":
+        return "i"
+    # Through upper case, so that dotless ı meets I and i.
+    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", character).upper().casefold())
+
+
+def is_mark(piece: str) -> bool:
+    """Hangul vowels and final consonants count, since they compose with the letter before them."""
+    return unicodedata.category(piece).startswith("M") or "\u1160" <= piece <= "\u11ff"
+
+
+def value(piece: str) -> int:
+    if is_mark(piece):
+        return xxhash.xxh32_intdigest(piece.encode()) >> FLAG_BITS << FLAG_BITS
+    alone = any(first <= ord(piece) <= last for first, last in SCRIPTS_WITHOUT_SPACES)
+    return ord(piece) << FLAG_BITS | (ALONE if alone else 0)
+
+
+def marks_and_units(pieces: str) -> list[int]:
+    """The sum of the leading marks, flagged MARKED (0 if there are none), then the units."""
+    sums = [0]
+    for piece in pieces:
+        if is_mark(piece):
+            sums[-1] = (sums[-1] + value(piece)) % 2**32 | MARKED
+        else:
+            sums.append(value(piece))
+    return sums
+
+
+def build() -> dict[str, NDArray[np.uint32]]:
+    entries, irregular, spellings, composed = [], [], [], {}
+    for point in range(LAST_CODE_POINT + 1):
+        character = chr(point)
+        pieces = fold(character)
+        if pieces == character and not is_mark(character):
+            continue
+        marks, *units = marks_and_units(pieces)
+        if marks or len(units) > 1:
+            entries.append((point, IRREGULAR + len(irregular)))
+            irregular.append(_padded([marks, *units], 1 + MAX_UNITS_PER_CODE_POINT))
+        else:
+            assert units[0] < IRREGULAR
+            entries.append((point, units[0]))
+            if len(pieces) > 1 and unicodedata.normalize("NFC", pieces) == character:
+                composed[units[0]] = point
+        spellings.append(_padded([ord(piece) for piece in pieces], MAX_PIECES))
+    arrays = {
+        "alone": SCRIPTS_WITHOUT_SPACES,
+        "entries": entries,
+        "irregular": irregular,
+        "spellings": spellings,
+        "classes": [unicodedata.combining(chr(point)) for point, _ in entries],
+        "composed": sorted(composed.items()),
+    }
+    return {name: np.array(rows, np.uint32) for name, rows in arrays.items()}
+
+
+def _padded(row: list[int], width: int) -> list[int]:
+    assert len(row) <= width
+    return row + [0] * (width - len(row))
+
+
+if __name__ == "__main__":
+    if unicodedata.unidata_version != UNICODE_VERSION:
+        raise SystemExit(f"The table is pinned to Unicode {UNICODE_VERSION}: run this with Python 3.11.")
+    np.savez_compressed(TABLE_FILE, allow_pickle=False, **build())

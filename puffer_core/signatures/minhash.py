@@ -1,0 +1,124 @@
+"""The MinHash sketch: each shingle falls in one bin, and only bins left empty get a hash function each."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from puffer_core.jit import inlined, subroutine
+from puffer_core.signatures.constants import EMPTY, GOLDEN32, GOLDEN64, MIX64_FIRST
+from puffer_core.signatures.lanes import (
+    LANES,
+    append,
+    first_lanes,
+    get,
+    lanes_below,
+    load,
+    minimum,
+    spread,
+    store,
+    where_below,
+)
+from puffer_core.signatures.mixing import mix32, mix64
+from puffer_core.signatures.shingles import LANE_NUMBERS
+
+_STRIDE = 512  # shingles between looks at the largest minimum
+
+
+@subroutine
+def fill_bins(
+    shingles: NDArray[np.uint32], count: int, minima: NDArray[np.uint32], bins: int, spare: NDArray[np.uint32]
+) -> bool:
+    """Lower `minima` by shingles[:count], and tell whether every bin is now filled."""
+    largest = _largest(minima, bins)
+    for start in range(0, count, _STRIDE):
+        stop = min(start + _STRIDE, count)
+        if largest == EMPTY:
+            _lower(shingles, start, stop, minima, bins)
+        else:
+            # In a long text, hardly any shingle is below even the largest minimum.
+            hopeful = 0
+            for at in range(start, stop, LANES):
+                values = load(shingles, at)
+                hopeful = append(
+                    spare, hopeful, values, lanes_below(values, largest) & first_lanes(stop - at)
+                )
+            _lower(spare, 0, hopeful, minima, bins)
+        largest = _largest(minima, bins)
+    return bool(largest != EMPTY)
+
+
+@inlined
+def _largest(minima: NDArray[np.uint32], bins: int) -> np.uint32:
+    largest = np.uint32(0)
+    for at in range(bins):
+        largest = max(largest, minima[at])
+    return largest
+
+
+@inlined
+def _lower(
+    shingles: NDArray[np.uint32], start: int, stop: int, minima: NDArray[np.uint32], bins: int
+) -> None:
+    for at in range(start, stop):
+        value = get(shingles, at)
+        place = np.uint64((value & 0xFFFF) * bins >> 16)
+        minima[place] = min(minima[place], value)
+
+
+@subroutine
+def fill_reserves(
+    low: NDArray[np.uint32],
+    high: NDArray[np.uint32],
+    count: int,
+    minima: NDArray[np.uint32],
+    reserves: NDArray[np.uint32],
+    bins: int,
+    spare: NDArray[np.uint32],
+) -> None:
+    """Lower the reserve of each bin that is still empty: classic MinHash, eight bins at a time."""
+    empty = 0
+    for at in range(0, bins, LANES):
+        unfilled = ~lanes_below(load(minima, at), EMPTY) & first_lanes(bins - at)
+        empty = append(spare, empty, load(LANE_NUMBERS, 0) + at, unfilled)
+    found = spare[bins + LANES :]
+    for at in range(0, empty, LANES):
+        factors = mix32(load(spare, at) + GOLDEN32)
+        least = spread(EMPTY)
+        for shingle in range(count):
+            least = minimum(least, factors * low[shingle] + high[shingle])
+        store(found, at, least)
+    for at in range(empty):
+        reserves[spare[at]] = min(reserves[spare[at]], found[at])
+
+
+@subroutine
+def finish_minhash(
+    minima: NDArray[np.uint32],
+    reserves: NDArray[np.uint32],
+    bins: int,
+    rows: int,
+    spare: NDArray[np.uint32],
+    keys: NDArray[np.uint64],
+    signature: NDArray[np.uint8],
+) -> None:
+    for at in range(0, bins, LANES):
+        values = load(minima, at)
+        values = mix32(where_below(values, EMPTY, values, load(reserves, at)))
+        store(spare, at, values)
+    for at in range(len(signature)):
+        signature[at] = spare[at]
+    for band in range(len(keys)):
+        state = band_seed(band)
+        for at in range(band * rows, (band + 1) * rows):
+            state = (state ^ np.uint64(get(spare, at))) * np.uint64(MIX64_FIRST)
+            state ^= state >> np.uint64(32)
+        keys[band] = band_key(state)
+
+
+@inlined
+def band_seed(band: int) -> np.uint64:
+    return np.uint64(band + 1) * np.uint64(GOLDEN64)
+
+
+@inlined
+def band_key(state: np.uint64) -> np.uint64:
+    return max(mix64(state), np.uint64(1))
