@@ -59,6 +59,13 @@ def from_offsets(kind: pa.DataType, offsets: NDArray[Any], data: Any, valid: Mas
     return pa.Array.from_buffers(kind, len(offsets) - 1, buffers)
 
 
+def spans(data: Any, starts: Integers, ends: Integers, valid: Mask) -> pa.Array:
+    """Copies of `data[start:end]` as large strings. The valid spans must be in order and must not overlap."""
+    edges = np.concatenate(([0], np.stack((starts[valid], ends[valid]), axis=1).ravel()))
+    with_gaps = from_offsets(pa.large_string(), edges, data)
+    return with_gaps.take(to_arrow(2 * np.cumsum(valid) - 1, valid))
+
+
 def offsets_of(array: pa.Array) -> NDArray[Any]:
     """Where each string, binary or list starts, and where the last one ends."""
     width = np.int64 if any(is_wide(array.type) for is_wide in WIDE_OFFSETS) else np.int32

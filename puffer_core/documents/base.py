@@ -35,6 +35,7 @@ class DocumentFile(ABC):
     """
 
     format_name: str
+    decoder_errors: tuple[type[Exception], ...] = (pa.ArrowException, EOFError, UnicodeDecodeError)
 
     def __init__(self, file: pa.NativeFile, name: str) -> None:
         self._file = file
@@ -70,10 +71,13 @@ class DocumentFile(ABC):
         """Blames the file for what a decoder raises, and lets a storage fault through to be retried."""
         try:
             yield
-        except (pa.ArrowException, OSError, EOFError, UnicodeDecodeError) as error:
-            # Arrow reports bad bytes as a bare OSError. A real fault has a subclass or an errno.
-            is_fault = isinstance(error, OSError) and (type(error) is not OSError or error.errno is not None)
-            if is_fault or isinstance(error, MemoryError):
+        except MemoryError:
+            raise
+        except self.decoder_errors as error:
+            raise self._damaged(str(error), where()) from error
+        except OSError as error:
+            # Decoders report bad bytes as a bare OSError. A real fault has a subclass or an errno.
+            if type(error) is not OSError or error.errno is not None:
                 raise
             raise self._damaged(str(error), where()) from error
 

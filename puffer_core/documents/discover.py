@@ -19,6 +19,7 @@ NOT_DOCUMENTS = re.compile(
       | dataset_infos?\.json | dataset_dict\.json""",
     re.IGNORECASE | re.VERBOSE,
 )
+DATASET_STATE = re.compile(r"state\.json|cache-.*\.arrow")
 
 
 class InputFile(msgspec.Struct, frozen=True):
@@ -100,6 +101,6 @@ def _holds_documents(parts: list[str]) -> bool:
 
 
 def _is_dataset_state(url: str, urls: set[str]) -> bool:
-    """Elsewhere than in a folder saved by `datasets`, a state.json may well hold documents."""
+    """Elsewhere than in a folder saved by `datasets`, such names may well hold documents."""
     folder, name = posixpath.split(url)
-    return name == "state.json" and f"{folder}/dataset_info.json" in urls
+    return bool(DATASET_STATE.fullmatch(name)) and f"{folder}/dataset_info.json" in urls

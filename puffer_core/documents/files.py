@@ -14,12 +14,26 @@ __all__ = ["Columns", "DocumentFile", "Documents", "open_documents", "select", "
 
 def open_documents(open_file: Callable[[], pa.NativeFile], name: str) -> DocumentFile:
     """`name` decides the format and stands in messages. Only that format's libraries are imported."""
-    format_of(name)
+    kind, codec = format_of(name)
     file = open_file()
     try:
-        from puffer_core.documents.parquet import ParquetFile
+        match kind:
+            case "parquet":
+                from puffer_core.documents.parquet import ParquetFile
 
-        return ParquetFile(file, name)
+                return ParquetFile(file, name)
+            case "arrow":
+                from puffer_core.documents.arrow import ArrowFile
+
+                return ArrowFile(file, name)
+            case "jsonl":
+                from puffer_core.documents.jsonl import JsonLinesFile
+
+                return JsonLinesFile(file, name, codec)
+            case "wet":
+                from puffer_core.documents.wet import WetFile
+
+                return WetFile(file, name, codec)
     except BaseException:
         file.close()
         raise

@@ -9,11 +9,16 @@ import pyarrow.parquet as pq
 from puffer_core.documents import limits
 from puffer_core.documents.base import RecordWriter, Sink
 from puffer_core.documents.columns import Columns
+from puffer_core.documents.parquet_footer import Joiner, read_tail
+from puffer_core.documents.parquet_groups import GroupEncoder
+from puffer_core.documents.rows import STEP_BYTES, gather, row_bytes
 from puffer_core.documents.tabular import TabularFile
+from puffer_core.documents.writing import GroupWriter
 
 READ_BUFFERS_BYTES = 32 << 20
-STEP_BYTES = 1 << 20
-FIRST_STEP_ROWS = 8
+FIRST_STEP_ROWS = 16
+STEP_GROWTH = 8
+# Bounds the harm when short texts give way to long ones.
 MOST_STEP_ROWS = 1024
 
 
@@ -23,7 +28,8 @@ class ParquetFile(TabularFile):
     def __init__(self, file: pa.NativeFile, name: str) -> None:
         super().__init__(file, name)
         with self._decoding():
-            self._metadata = pq.ParquetFile(file).metadata
+            self._tail = read_tail(file)
+            self._metadata = pq.ParquetFile(pa.BufferReader(self._tail)).metadata
             self.schema = self._reader().schema_arrow
 
     def _reader(self) -> pq.ParquetFile:
@@ -39,39 +45,39 @@ class ParquetFile(TabularFile):
         )
 
     def records(self, batch_bytes: int, only: Columns | None = None) -> Iterator[pa.Table]:
-        names = only and list(dict.fromkeys(".".join(path) for path in self._paths(only).values()))
-        held: list[pa.RecordBatch] = []
-        held_bytes = 0
-        with self._decoding():
-            for step, size in self._steps(min(batch_bytes, STEP_BYTES), names):
-                held.append(step)
-                held_bytes += size
-                if held_bytes >= batch_bytes:
-                    yield pa.Table.from_batches(held)
-                    held, held_bytes = [], 0
-        if held:
-            yield pa.Table.from_batches(held)
+        names = None if only is None else sorted({".".join(path) for path in self._paths(only).values()})
+        return gather(self._steps(batch_bytes, names), batch_bytes)
 
-    def _steps(self, step_bytes: int, names: list[str] | None) -> Iterator[tuple[pa.RecordBatch, int]]:
+    def _steps(self, batch_bytes: int, names: list[str] | None) -> Iterator[tuple[pa.Table, int]]:
         """Each step is sized by the one before, as the footer does not say how far an encoding expands."""
-        reader, rows = self._reader(), FIRST_STEP_ROWS
-        for index in range(self._metadata.num_row_groups):
-            group = self._metadata.row_group(index)
-            if not group.num_rows:
-                continue
-            stored_row_bytes = group.total_byte_size // group.num_rows + 1
-            if stored_row_bytes > 2 * limits.DOCUMENT_BYTES:
-                raise limits.too_large(f"A row in row group {index} of {self.name!r}")
-            most_rows = min(step_bytes // stored_row_bytes + 1, MOST_STEP_ROWS)
-            for step in reader.iter_batches(min(rows, most_rows), [index], names, use_threads=False):
-                size = step.get_total_buffer_size()
-                rows = min(step_bytes * step.num_rows // (size + 1) + 1, 8 * rows, MOST_STEP_ROWS)
-                reader.reader.set_batch_size(min(rows, most_rows))
-                yield step, size
+        reader, rows, passed = self._reader(), FIRST_STEP_ROWS, 0
+        has_dictionary = any(pa.types.is_dictionary(kind) for _, kind in self._fields)
+        # Arrow copies a dictionary into every step, so such files take few and long ones.
+        step_bytes = batch_bytes if has_dictionary else min(batch_bytes, STEP_BYTES)
+        with self._decoding(lambda: f" from row {passed} on"):
+            for group in range(self._metadata.num_row_groups):
+                most_rows = min(step_bytes // self._stored_row_bytes(group) + 1, MOST_STEP_ROWS)
+                for batch in reader.iter_batches(min(rows, most_rows), [group], names, use_threads=False):
+                    step = pa.Table.from_batches([batch])
+                    held = step.get_total_buffer_size()
+                    size = int(row_bytes(step).sum()) if has_dictionary else held
+                    rows = min(step_bytes * len(step) // (size + 1) + 1, STEP_GROWTH * rows, MOST_STEP_ROWS)
+                    reader.reader.set_batch_size(min(rows, most_rows))
+                    passed += len(step)
+                    yield step, max(size, held)
+        if passed != (promised := self._metadata.num_rows):
+            raise self._damaged(f"its footer counts {promised} rows and its pages hold {passed}")
+
+    def _stored_row_bytes(self, index: int) -> int:
+        group = self._metadata.row_group(index)
+        size: int = max(group.total_byte_size, 0) // max(group.num_rows, 1) + 1
+        if size > limits.DOCUMENT_BYTES:
+            raise limits.too_large(f"{self.name!r}, a row in row group {index}")
+        return size
 
     @contextmanager
     def writer(self, sink: Sink, workers: int) -> Iterator[RecordWriter]:
-        codec = self._metadata.row_group(0).column(0).compression if self._metadata.num_row_groups else "NONE"
-        codec = {"UNCOMPRESSED": "NONE", "UNKNOWN": "LZ4"}.get(codec, codec)
-        with pq.ParquetWriter(sink, self.schema, compression=codec, use_dictionary=False) as writer:
+        joiner = Joiner(sink, self._tail, self._metadata.metadata or {})
+        with GroupWriter(GroupEncoder(self._metadata), joiner.append, workers).open(self.schema) as writer:
             yield writer
+        joiner.finish()

@@ -1,6 +1,7 @@
 """Choose, measure and regroup the rows of tables, whatever their column types."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,8 @@ from puffer_core.documents.arrays import Integers, Mask, offsets_of, to_arrow, t
 STRINGS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 VIEWS = (pa.string_view(), pa.binary_view())
 SLOT_BYTES = 8
+# Readers decode this much at a time, which stays in the processor's cache.
+STEP_BYTES = 1 << 20
 
 
 def select(records: pa.Table, mask: Mask) -> pa.Table:
@@ -77,37 +80,59 @@ def _list_bytes(values: pa.Array, offsets: Integers) -> Integers:
     if pa.types.is_primitive(values.type):
         return np.diff(offsets).astype(np.int64) * (values.type.bit_width // 8 or 1)
     before = np.cumulative_sum(value_bytes(values[offsets[0] : offsets[-1]]), include_initial=True)
-    return np.diff(before[offsets - offsets[0]])
+    ends: Integers = before[offsets - offsets[0]]
+    return np.diff(ends)
+
+
+class Group(NamedTuple):
+    records: pa.Table
+    size: int
 
 
 class Regrouper:
     """Cuts a stream of rows into groups of about `group_bytes`, the same however the rows arrive."""
 
     def __init__(self, group_bytes: int) -> None:
-        self._group_bytes = group_bytes
+        self._group_bytes = max(group_bytes, 1)
         self._held: list[pa.Table] = []
         self._held_bytes = 0
 
-    def add(self, records: pa.Table) -> Iterator[pa.Table]:
+    def add(self, records: pa.Table) -> Iterator[Group]:
         """The groups that these rows complete."""
         ends = np.cumsum(row_bytes(records))
-        start, passed = 0, -self._held_bytes
-        while (last := int(np.searchsorted(ends, passed + self._group_bytes))) < len(ends):
+        start = passed = 0
+        while start < len(ends):
+            last = min(
+                int(np.searchsorted(ends, passed + self._group_bytes - self._held_bytes)), len(ends) - 1
+            )
             self._held.append(records.slice(start, last + 1 - start))
+            self._held_bytes += int(ends[last]) - passed
             start, passed = last + 1, int(ends[last])
-            yield from self.rest()
-        if start < len(ends):
-            self._held.append(records.slice(start))
-            self._held_bytes = int(ends[-1]) - passed
+            if self._held_bytes >= self._group_bytes:
+                yield from self.rest()
 
-    def rest(self) -> Iterator[pa.Table]:
-        held, self._held, self._held_bytes = self._held, [], 0
+    def rest(self) -> Iterator[Group]:
+        held, size, self._held, self._held_bytes = self._held, self._held_bytes, [], 0
         if held:
+            yield Group(pa.concat_tables(held), size)
+
+
+def regroup(tables: Iterable[pa.Table], batch_bytes: int) -> Iterator[pa.Table]:
+    regrouper = Regrouper(batch_bytes)
+    for table in tables:
+        yield from (group.records for group in regrouper.add(table))
+    yield from (group.records for group in regrouper.rest())
+
+
+def gather(steps: Iterable[tuple[pa.Table, int]], batch_bytes: int) -> Iterator[pa.Table]:
+    """Joins small tables of known sizes, with no copy and no look at their rows."""
+    held: list[pa.Table] = []
+    held_bytes = 0
+    for step, size in steps:
+        held.append(step)
+        held_bytes += size
+        if held_bytes + size // 2 >= batch_bytes:
             yield pa.concat_tables(held)
-
-
-def regroup(batches: Iterable[pa.RecordBatch], group_bytes: int) -> Iterator[pa.Table]:
-    regrouper = Regrouper(group_bytes)
-    for batch in batches:
-        yield from regrouper.add(pa.Table.from_batches([batch]))
-    yield from regrouper.rest()
+            held, held_bytes = [], 0
+    if held:
+        yield pa.concat_tables(held)

@@ -1,6 +1,7 @@
 """Documents in files that have a schema: Parquet and Arrow."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -8,18 +9,16 @@ from numpy.typing import NDArray
 
 from puffer_core.documents import limits
 from puffer_core.documents.arrays import (
-    bytes_of,
-    from_offsets,
     offsets_of,
     one_chunk,
-    strings,
     to_numpy,
     validity,
 )
 from puffer_core.documents.base import DocumentFile, Documents, bad_row
 from puffer_core.documents.columns import Columns, missing_column
+from puffer_core.documents.ids import as_ids
 from puffer_core.documents.rows import STRINGS, VIEWS
-from puffer_core.documents.utf8 import INVALID_UTF8, valid_utf8
+from puffer_core.documents.utf8 import INVALID_UTF8, as_strings, without_invalid
 from puffer_core.errors import InputError
 
 Path = tuple[str, ...]
@@ -52,30 +51,34 @@ ROLES = {"text": (_is_text, "text"), "id": (_is_id, "a single value"), "quality"
 class TabularFile(DocumentFile):
     schema: pa.Schema
 
+    @cached_property
+    def _fields(self) -> list[tuple[Path, pa.DataType]]:
+        """Columns, then the fields nested in them."""
+        return sorted(_walk(self.schema), key=lambda field: len(field[0]))
+
     def require(self, columns: Columns) -> None:
         self._paths(columns)
 
     def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:
         values = {role: _values(records, path) for role, path in self._paths(columns).items()}
-        texts = _as_strings(values["text"])
+        texts = as_strings(values["text"])
         for row in np.flatnonzero(np.diff(offsets_of(texts)) > limits.DOCUMENT_BYTES):
             raise limits.too_large(f"{self.name!r}, row {first_row + row}")
-        texts, bad_rows = _without_invalid(texts)
+        texts, bad_rows = without_invalid(texts)
         if bad_rows and not quarantine:
             raise bad_row(f"{self.name!r}, row {first_row + bad_rows[0]}", INVALID_UTF8)
         return Documents(
             texts,
-            _ids(values["id"]) if "id" in values else None,
+            as_ids(values["id"]) if "id" in values else None,
             _scores(values["quality"]) if "quality" in values else None,
-            dict.fromkeys(bad_rows, INVALID_UTF8),
+            {row: f"row {first_row + row} {INVALID_UTF8}" for row in bad_rows},
         )
 
     def _paths(self, columns: Columns) -> dict[str, Path]:
         """Where each role's column lies. A name with dots in it wins over a nested field."""
-        fields = sorted(_fields(self.schema), key=lambda field: len(field[0]))
         paths = {}
         for role, name in columns.by_role().items():
-            found = [(path, kind) for path, kind in fields if ".".join(path) == name]
+            found = [(path, kind) for path, kind in self._fields if ".".join(path) == name]
             serves, wanted = ROLES[role]
             if len(found) > 1 and found[0][0] == found[1][0]:
                 problem = f"has several columns called {name!r}"
@@ -87,16 +90,16 @@ class TabularFile(DocumentFile):
             if not columns.needs(role):
                 continue
             if not found:
-                raise missing_column(self.name, role, name, (".".join(path) for path, _ in fields))
+                raise missing_column(self.name, role, name, (".".join(path) for path, _ in self._fields))
             raise InputError(f"{self.name!r} {problem}. Name another with --{role}-column.")
         return paths
 
 
-def _fields(fields: Iterable[pa.Field], parent: Path = ()) -> Iterator[tuple[Path, pa.DataType]]:
+def _walk(fields: Iterable[pa.Field], parent: Path = ()) -> Iterator[tuple[Path, pa.DataType]]:
     for field in fields:
         yield (*parent, field.name), field.type
         if pa.types.is_struct(field.type):
-            yield from _fields(field.type, (*parent, field.name))
+            yield from _walk(field.type, (*parent, field.name))
 
 
 def _values(records: pa.Table, path: Path) -> pa.Array:
@@ -116,38 +119,6 @@ def _decoded(array: pa.Array) -> pa.Array:
     if array.type in VIEWS:
         return array.cast(pa.large_binary())
     return array
-
-
-def _as_strings(array: pa.Array) -> pa.Array:
-    """Unchecked, so that bad bytes can be traced to their row."""
-    if pa.types.is_null(array.type):
-        return pa.nulls(len(array), pa.string())
-    return array.view(pa.string() if array.type in (pa.string(), pa.binary()) else pa.large_string())
-
-
-def _without_invalid(texts: pa.Array) -> tuple[pa.Array, list[int]]:
-    offsets, data, present = offsets_of(texts), bytes_of(texts), validity(texts)
-    bad = present & ~valid_utf8(data, offsets)
-    if not bad.any():
-        return texts, []
-    return from_offsets(texts.type, offsets, data, present & ~bad), np.flatnonzero(bad).tolist()
-
-
-def _ids(array: pa.Array) -> pa.Array:
-    if pa.types.is_integer(array.type) and to_numpy(array)[validity(array)].max(initial=0) < 2**63:
-        return array.cast(pa.int64())
-    if pa.types.is_fixed_size_binary(array.type):
-        return strings([None if value is None else value.hex() for value in array.to_pylist()])
-    if array.type not in STRINGS:
-        return array.cast(pa.string())
-    ids, bad_rows = _without_invalid(_as_strings(array))
-    if not bad_rows:
-        return ids.cast(pa.string())
-    # Digests and other raw bytes are shown in hexadecimal.
-    shown = ids.to_pylist()
-    for row in bad_rows:
-        shown[row] = array[row].as_buffer().to_pybytes().hex()
-    return strings(shown)
 
 
 def _scores(array: pa.Array) -> NDArray[np.float64]:

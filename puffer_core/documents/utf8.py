@@ -1,8 +1,9 @@
 """UTF-8 validation that the compiler turns into vector code, several times faster than Arrow's."""
 
 import numpy as np
+import pyarrow as pa
 
-from puffer_core.documents.arrays import Bytes, Integers, Mask
+from puffer_core.documents.arrays import Bytes, Integers, Mask, bytes_of, from_offsets, offsets_of, validity
 from puffer_core.jit import kernel
 
 INVALID_UTF8 = "is not valid UTF-8"
@@ -48,3 +49,19 @@ def valid_utf8(data: Bytes, offsets: Integers) -> Mask:
     valid = np.empty(len(offsets) - 1, np.bool_)
     _check_rows(data, offsets.astype(np.int64), valid)
     return valid
+
+
+def as_strings(array: pa.Array) -> pa.Array:
+    """Strings, binaries or nulls as strings. Unchecked, so that bad bytes can be traced to their row."""
+    if pa.types.is_null(array.type):
+        return pa.nulls(len(array), pa.string())
+    return array.view(pa.string() if array.type in (pa.string(), pa.binary()) else pa.large_string())
+
+
+def without_invalid(texts: pa.Array) -> tuple[pa.Array, list[int]]:
+    """The texts with null for each that is not UTF-8, and the rows of those."""
+    offsets, data, present = offsets_of(texts), bytes_of(texts), validity(texts)
+    bad = present & ~valid_utf8(data, offsets)
+    if not bad.any():
+        return texts, []
+    return from_offsets(texts.type, offsets, data, present & ~bad), np.flatnonzero(bad).tolist()

@@ -1,0 +1,80 @@
+"""Encodes one row group the way a given Parquet file stores its columns."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from puffer_core.documents.arrays import one_chunk
+from puffer_core.documents.rows import value_bytes
+
+LONG_VALUE_BYTES = 256
+LARGE_DICTIONARY_BYTES = 1 << 20
+# pyarrow calls Hadoop's deprecated LZ4 framing UNKNOWN, and writes only the standard one.
+CODEC_NAMES = {"UNCOMPRESSED": "NONE", "UNKNOWN": "LZ4"}
+# A file does not record its level, and Arrow's defaults for these two are several times slower.
+LEVELS = {"GZIP": 4, "BROTLI": 4}
+
+
+class GroupEncoder:
+    def __init__(self, metadata: pq.FileMetaData) -> None:
+        leaves = [metadata.schema.column(index) for index in range(metadata.num_columns)]
+        types = {(leaf.physical_type, leaf.logical_type.type) for leaf in leaves}
+        self._paths = [leaf.path for leaf in leaves]
+        self._options = {
+            **_compression(metadata, self._paths),
+            "use_deprecated_int96_timestamps": ("INT96", "NONE") in types
+            and ("INT64", "TIMESTAMP") not in types,
+            "store_decimal_as_integer": bool({("INT32", "DECIMAL"), ("INT64", "DECIMAL")} & types),
+            "use_compliant_nested_type": False,  # keeps the names that list items have
+            "data_page_version": "1.0",  # which every reader knows
+            "store_schema": False,
+            "write_batch_size": 128,
+        }
+
+    def __call__(self, records: pa.Table) -> pa.Buffer:
+        """A whole file that holds `records` as one row group."""
+        # Pages end where chunks do, so the bytes would otherwise depend on how the rows arrived.
+        columns = [_trimmed(one_chunk(column)) for column in records.columns]
+        long = tuple(
+            f"{path}."
+            for name, column in zip(records.column_names, columns, strict=True)
+            for path in _long_fields(name, column)
+        )
+        short = [path for path in self._paths if not f"{path}.".startswith(long)]
+        file = pa.BufferOutputStream()
+        with pq.ParquetWriter(
+            file, records.schema, use_dictionary=short, write_statistics=short, **self._options
+        ) as writer:
+            writer.write_table(pa.Table.from_arrays(columns, schema=records.schema))
+        return file.getvalue()
+
+
+def _compression(metadata: pq.FileMetaData, paths: list[str]) -> dict[str, object]:
+    if not metadata.num_row_groups:
+        return {"compression": "NONE"}
+    stored = (metadata.row_group(0).column(index).compression for index in range(len(paths)))
+    codecs = {path: CODEC_NAMES.get(codec, codec) for path, codec in zip(paths, stored, strict=True)}
+    if len(set(codecs.values())) == 1:
+        return {"compression": codecs[paths[0]], "compression_level": LEVELS.get(codecs[paths[0]])}
+    levels = {path: LEVELS[codec] for path, codec in codecs.items() if codec in LEVELS}
+    return {"compression": codecs, "compression_level": levels}
+
+
+def _long_fields(path: str, values: pa.Array) -> Iterator[str]:
+    """Where a dictionary and statistics would cost time and serve nobody."""
+    if pa.types.is_struct(values.type):
+        for field, child in zip(values.type, values.flatten(), strict=True):
+            yield from _long_fields(f"{path}.{field.name}", child)
+    elif not pa.types.is_dictionary(values.type) and value_bytes(values).sum() > LONG_VALUE_BYTES * len(
+        values
+    ):
+        yield path
+
+
+def _trimmed(values: pa.Array) -> pa.Array:
+    """Every row group would otherwise repeat a large dictionary whole, removed texts and all."""
+    kind = values.type
+    if not pa.types.is_dictionary(kind) or kind.ordered or values.dictionary.nbytes < LARGE_DICTIONARY_BYTES:
+        return values
+    return values.dictionary_decode().dictionary_encode().cast(kind)

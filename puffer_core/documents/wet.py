@@ -1,0 +1,141 @@
+"""Common Crawl's WET files. A record's text is its body, and its other columns are its WARC headers."""
+
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from puffer_core.documents.arrays import (
+    binaries,
+    bytes_of,
+    offsets_of,
+    one_chunk,
+    spans,
+    to_arrow,
+    to_numpy,
+    validity,
+)
+from puffer_core.documents.base import Documents, RecordWriter, Sink, bad_row
+from puffer_core.documents.columns import Columns, missing_column
+from puffer_core.documents.compression import compress
+from puffer_core.documents.ids import as_ids
+from puffer_core.documents.raw import RawFile
+from puffer_core.documents.rows import STEP_BYTES
+from puffer_core.documents.utf8 import INVALID_UTF8, as_strings, without_invalid
+from puffer_core.documents.warc import CONVERSION, WARCINFO, WarcRecord, WarcSplitter
+from puffer_core.errors import InputError
+
+RECORD_ID = "WARC-Record-ID"
+SAMPLE_RECORDS = 1000
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+
+
+class WetFile(RawFile):
+    """The warcinfo record at the start is no document. A later one is a document with a null text."""
+
+    format_name = "WET"
+    schema = pa.schema({"raw": pa.large_binary(), "kind": pa.int64(), "start": pa.int64(), "end": pa.int64()})
+
+    def __init__(self, file: pa.NativeFile, name: str, codec: str | None) -> None:
+        super().__init__(file, name, codec)
+        first = next(self._split(), None)
+        self._preamble = first.raw if first and first.kind == WARCINFO else b""
+
+    def _split(self) -> Iterator[WarcRecord]:
+        splitter = WarcSplitter(self._content(STEP_BYTES // 4), self.name)
+        with self._decoding(lambda: f" from record {splitter.reached} on"):
+            yield from splitter
+
+    def _documents(self) -> Iterator[WarcRecord]:
+        for record in islice(self._split(), bool(self._preamble), None):
+            # It could come first in the output, and would then no longer count as a row.
+            if record.kind == WARCINFO and not self._preamble:
+                raise InputError(
+                    f"{self.name!r} has a warcinfo record but does not start with one. Split it there."
+                )
+            yield record
+
+    def require(self, columns: Columns) -> None:
+        missing = {role: name for role, name in columns.by_role().items() if columns.needs(role)}
+        present = {"text": "text"}
+        for record in islice(self._documents(), SAMPLE_RECORDS):
+            present |= {name.lower(): name for name in record.header_names()}
+            missing = {role: name for role, name in missing.items() if not _serves(role, name, present)}
+            if not missing:
+                return
+        for role, name in missing.items():
+            if role == "text" and name != "text":
+                raise missing_column(self.name, role, name, ["text"])
+            if len(present) > 1:
+                raise missing_column(self.name, role, name, islice(present.values(), 1, None))
+
+    def records(self, batch_bytes: int, only: Columns | None = None) -> Iterator[pa.Table]:
+        if only is not None:
+            self.require(only)
+        return self._batches(batch_bytes)
+
+    def _batches(self, batch_bytes: int) -> Iterator[pa.Table]:
+        held: list[WarcRecord] = []
+        held_bytes = 0
+        for record in chain(self._documents(), [None]):
+            if record:
+                held.append(record)
+                held_bytes += len(record.raw)
+            if held and (record is None or held_bytes >= batch_bytes):
+                raw, *numbers = zip(*held, strict=True)
+                columns = [binaries(raw), *(to_arrow(np.array(column, np.int64)) for column in numbers)]
+                held, held_bytes, raw = [], 0, ()
+                yield pa.Table.from_arrays(columns, schema=self.schema)
+
+    def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:
+        raw = one_chunk(records["raw"])
+        data, at = bytes_of(raw), offsets_of(raw)[:-1]
+        kinds, starts, ends = (to_numpy(records[name]) for name in ("kind", "start", "end"))
+        headers = spans(data, at, at + starts, kinds == CONVERSION).view(pa.large_binary())
+        is_other = (kinds != CONVERSION) & (kinds != WARCINFO)
+        problems = dict.fromkeys(
+            np.flatnonzero(is_other).tolist(), "is not a conversion record, which holds text"
+        )
+        has_text, scores = kinds == CONVERSION, None
+        if columns.quality is not None:
+            numbers = as_strings(_header(headers, columns.quality, NUMBER)).cast(pa.float64())
+            scores = np.where(validity(numbers), to_numpy(numbers), np.nan)
+            is_wrong = validity(_header(headers, columns.quality)) & ~validity(numbers)
+            problems |= dict.fromkeys(
+                np.flatnonzero(is_wrong).tolist(), f"holds no number in {columns.quality!r}"
+            )
+            has_text &= ~is_wrong
+        texts, bad_rows = without_invalid(spans(data, at + starts, at + ends, has_text))
+        problems = dict(sorted((problems | dict.fromkeys(bad_rows, INVALID_UTF8)).items()))
+        first_record = first_row + 1 + bool(self._preamble)
+        for row, reason in () if quarantine else problems.items():
+            raise bad_row(f"{self.name!r}, record {first_record + row}", reason)
+        return Documents(
+            texts,
+            as_ids(_header(headers, columns.id or RECORD_ID)),
+            scores,
+            {row: f"record {first_record + row} {reason}" for row, reason in problems.items()},
+        )
+
+    def writer(self, sink: Sink, workers: int) -> AbstractContextManager[RecordWriter]:
+        sink.write(compress(self._preamble, self._codec) if self._preamble else b"")
+        return super().writer(sink, workers)
+
+    def _encode(self, records: pa.Table) -> bytes | memoryview:
+        if self._codec != "gzip" or not (len(records) or self._preamble):
+            return super()._encode(records)
+        # WARC readers expect a gzip member for each record.
+        return b"".join(compress(raw, self._codec) for raw in records["raw"].to_pylist())
+
+
+def _serves(role: str, name: str, present: dict[str, str]) -> bool:
+    return name == "text" if role == "text" else name != "text" and name.lower() in present
+
+
+def _header(headers: pa.Array, name: str, value: str = r"[^\r]*?") -> pa.Array:
+    pattern = rf"(?i)\n{re.escape(name)}:[ \t]*(?P<value>{value})[ \t]*\r"
+    return pc.extract_regex(headers, pattern).flatten()[0]

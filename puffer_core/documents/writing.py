@@ -1,0 +1,54 @@
+"""Records go out in groups that threads encode side by side."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Generic, TypeVar
+
+import pyarrow as pa
+
+from puffer_core.documents.rows import Group, Regrouper
+
+Encoded = TypeVar("Encoded")
+
+GROUP_BYTES = 4 << 20
+
+
+class GroupWriter(Generic[Encoded]):
+    """Groups depend on the rows alone, so a file's bytes do not depend on batch sizes or on `workers`."""
+
+    def __init__(
+        self, encode: Callable[[pa.Table], Encoded], emit: Callable[[Encoded], object], workers: int
+    ) -> None:
+        self._encode, self._emit, self._workers = encode, emit, workers
+        self._regrouper = Regrouper(GROUP_BYTES)
+        self._pool = ThreadPoolExecutor(max(workers, 1))
+        self._running: deque[tuple[Future[Encoded], int]] = deque()
+        self._has_rows = False
+
+    def write(self, records: pa.Table) -> None:
+        self._has_rows |= records.num_rows > 0
+        for group in self._regrouper.add(records):
+            self._start(group)
+
+    def _start(self, group: Group) -> None:
+        if self._workers <= 1:
+            self._emit(self._encode(group.records))
+            return
+        self._running.append((self._pool.submit(self._encode, group.records), group.size))
+        while sum(size for _, size in self._running) > (self._workers + 2) * GROUP_BYTES:
+            self._emit(self._running.popleft()[0].result())
+
+    @contextmanager
+    def open(self, schema: pa.Schema) -> Iterator["GroupWriter[Encoded]"]:
+        """A file with no rows gets one empty group, which records its codec."""
+        try:
+            yield self
+            last = [self._encode(group.records) for group in self._regrouper.rest()]
+            if not self._has_rows:
+                last = [self._encode(pa.Table.from_batches([], schema))]
+            for encoded in [*(future.result() for future, _ in self._running), *last]:
+                self._emit(encoded)
+        finally:
+            self._pool.shutdown(cancel_futures=True)

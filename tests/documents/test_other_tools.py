@@ -1,0 +1,140 @@
+"""Files saved by other tools are read, and their output loads again with the same tool."""
+
+import io
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+import polars as pl
+import pyarrow.parquet as pq
+import pytest
+
+from puffer_core.documents import writing
+from puffer_core.documents.files import Columns
+from puffer_core.errors import InputError
+from tests.documents.support import FORMATS, even, prose, read, rewrite, saved
+
+TEXTS = prose(60)
+DATA = {"text": TEXTS, "n": list(range(60)), "tags": [["a", "b"]] * 60, "meta": [{"lang": "en"}] * 60}
+JSON_NAMES = ["a.jsonl", "a.jsonl.gz", "a.jsonl.zst"]
+
+
+@pytest.fixture(autouse=True)
+def many_groups(monkeypatch):
+    monkeypatch.setattr(writing, "GROUP_BYTES", 3_000)
+
+
+def halve(path: Path) -> Path:
+    assert read(path.read_bytes(), path.name).texts == TEXTS
+    output = path.with_name(f"kept-{path.name}")
+    output.write_bytes(rewrite(path.read_bytes(), path.name, even, workers=2))
+    return output
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.parquet.gzip", "a.feather", *JSON_NAMES, "a.jsonl.bz2"])
+def test_pandas(tmp_path, name):
+    frame, path = pd.DataFrame(DATA), tmp_path / name
+    if "jsonl" in name:
+        frame.to_json(path, orient="records", lines=True)
+        before, after = (pd.read_json(file, lines=True) for file in (path, halve(path)))
+    else:
+        frame = frame.assign(kind=pd.Categorical(["x", "y"] * 30), at=pd.Timestamp("2026-01-01", tz="UTC"))
+        (frame.to_feather if "feather" in name else frame.to_parquet)(path)
+        before, after = map(pd.read_feather if "feather" in name else pd.read_parquet, (path, halve(path)))
+    pd.testing.assert_frame_equal(after, before[::2].reset_index(drop=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "load", "options"),
+    [
+        ("a.parquet", pl.DataFrame.write_parquet, pl.read_parquet, {}),
+        ("a.arrow", pl.DataFrame.write_ipc, pl.read_ipc, {}),
+        ("a.arrow", pl.DataFrame.write_ipc, pl.read_ipc, {"compression": "zstd"}),
+        ("a.arrows", pl.DataFrame.write_ipc_stream, pl.read_ipc_stream, {"compression": "lz4"}),
+        ("a.ndjson", pl.DataFrame.write_ndjson, pl.read_ndjson, {}),
+        ("a.ndjson.gz", pl.DataFrame.write_ndjson, pl.read_ndjson, {"compression": "gzip"}),
+        ("a.ndjson.zst", pl.DataFrame.write_ndjson, pl.read_ndjson, {"compression": "zstd"}),
+    ],
+)
+def test_polars(tmp_path, name, save, load, options):
+    kinds = pl.Series(["x", "y"] * 30)
+    frame = pl.DataFrame(DATA).with_columns(
+        kind=kinds.cast(pl.Categorical), level=kinds.cast(pl.Enum(["y", "x"]))
+    )
+    save(frame, path := tmp_path / name, **options)
+    before, after = load(path), load(halve(path))
+    assert after.schema == before.schema
+    assert after.equals(before[::2])
+
+
+@pytest.mark.parametrize("name", ["a.parquet", *JSON_NAMES])
+def test_duckdb(tmp_path, name):
+    path = tmp_path / name
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        database.register("frame", pd.DataFrame(DATA))
+        odd = (
+            "to_days(n::INT) span, uuid() id, 1.5::DECIMAL(4, 1) price, MAP {'k': n} pairs, '{}'::JSON extra"
+        )
+        database.execute(f"COPY (SELECT *, {odd} FROM frame) TO '{path}'")
+        before, after = (database.sql(f"FROM '{file}'") for file in (path, halve(path)))
+        assert after.types == before.types
+        assert after.fetchall() == before.fetchall()[::2]
+
+
+def test_datasets(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    from datasets import ClassLabel, Dataset
+
+    before = Dataset.from_dict(DATA).cast_column("n", ClassLabel(num_classes=60))
+    before.save_to_disk(tmp_path / "saved")
+    before.to_parquet(tmp_path / "a.parquet")
+    before.to_json(tmp_path / "a.json")
+    cache = {"cache_dir": str(tmp_path / "cache")}
+    from_arrow = Dataset.from_file(str(halve(next((tmp_path / "saved").glob("*.arrow")))))
+    from_parquet = Dataset.from_parquet(str(halve(tmp_path / "a.parquet")), **cache)
+    from_json = Dataset.from_json(str(halve(tmp_path / "a.json")), **cache)
+    assert from_arrow.features == from_parquet.features == before.features
+    assert from_arrow.to_list() == from_parquet.to_list() == from_json.to_list() == before.to_list()[::2]
+
+
+def test_no_format_imports_pandas(tmp_path):
+    for ending in FORMATS:
+        (tmp_path / f"a{ending}").write_bytes(saved(TEXTS, ending))
+    script = """
+import pathlib, sys
+from tests.documents.support import even, read, rewrite
+for path in pathlib.Path(sys.argv[1]).iterdir():
+    read(rewrite(path.read_bytes(), path.name, even), path.name)
+sys.exit("pandas" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path], cwd=Path(__file__).parents[2], check=True)
+
+
+@pytest.fixture
+def parquet_testing() -> Path:
+    """Files of apache/parquet-testing, with a README whose table gives file, text column, type, rows, nulls."""
+    if not (folder := os.environ.get("PUFFER_TEST_FORMATS")):
+        pytest.skip("PUFFER_TEST_FORMATS names no folder")
+    return Path(folder)
+
+
+def test_parquet_from_other_writers(parquet_testing):
+    listed = re.findall(
+        r"\| (\S+) \| `(.+)` \| \w+ \| (\d+) \| (\d+) \|", (parquet_testing / "README.md").read_text()
+    )
+    assert listed
+    for name, column, rows, nulls in listed:
+        data = (parquet_testing / name).read_bytes()
+        texts = read(data, name, Columns(column)).texts
+        assert (len(texts), texts.count(None)) == (int(rows), int(nulls)), name
+        before, after = (pq.ParquetFile(io.BytesIO(file)) for file in (data, rewrite(data, name, even)))
+        assert after.schema.equals(before.schema), name
+        assert after.metadata.metadata == before.metadata.metadata, name
+        assert after.read().equals(before.read().take(list(range(0, len(texts), 2)))), name
+    with pytest.raises(InputError, match="which is not text"):
+        read((parquet_testing / "list_columns.parquet").read_bytes(), "a.parquet", Columns("utf8_list"))
