@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.ipc as ipc
 
+from puffer_core.documents import limits
 from puffer_core.documents.arrays import one_chunk
-from puffer_core.documents.arrow_messages import FILE_MAGIC, first_codec
+from puffer_core.documents.arrow_messages import FILE_MAGIC, batch_headers, decoded_bytes
 from puffer_core.documents.base import RecordWriter, Sink
 from puffer_core.documents.columns import Columns
 from puffer_core.documents.rows import regroup
@@ -30,7 +32,7 @@ class ArrowFile(TabularFile):
         with self._decoding():
             self._is_stream = file.read_at(len(FILE_MAGIC), 0) != FILE_MAGIC
             self.schema = self._reader().schema
-            self._codec = first_codec(file, self._is_stream)
+            self._codec = next((header.codec for header in batch_headers(file, self._is_stream)), None)
 
     def _reader(self) -> ipc.RecordBatchStreamReader | ipc.RecordBatchFileReader:
         options = ipc.IpcReadOptions(use_threads=False)
@@ -38,18 +40,15 @@ class ArrowFile(TabularFile):
             return ipc.open_stream(self._file.get_stream(0, self._file.size()), options=options)
         return ipc.open_file(self._file, options=options)
 
-    def records(self, batch_bytes: int, only: Columns | None = None) -> Iterator[pa.Table]:
-        if only is not None:
-            self.require(only)
+    def _records(self, batch_bytes: int, only: Columns | None) -> Iterator[pa.Table]:
         return regroup(self._batches(), batch_bytes)
 
     def _batches(self) -> Iterator[pa.Table]:
         passed = 0
         with self._decoding(lambda: f" from row {passed} on"):
             reader = self._reader()
-            for batch in (
-                reader if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
-            ):
+            batches = reader if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
+            for batch in self._within_limit(batches) if self._codec else batches:
                 # IPC hands over the file's own offsets, which kernels must be able to trust. Bad UTF-8 is
                 # left for `extract`, which can name the row.
                 batch.validate()
@@ -57,6 +56,14 @@ class ArrowFile(TabularFile):
                     column.view(_retyped(column.type, AS_BINARY)).validate(full=True)
                 passed += len(batch)
                 yield pa.Table.from_batches([batch])
+
+    def _within_limit(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Looks at each compressed batch's stated size before Arrow expands it."""
+        for index, header in enumerate(batch_headers(self._file, self._is_stream)):
+            if decoded_bytes(self._file, header) > max(header.rows, 1) * limits.DOCUMENT_BYTES:
+                raise limits.too_large(f"{self.name!r}, a row in record batch {index}")
+            yield from islice(batches, 1)
+        yield from batches
 
     @contextmanager
     def writer(self, sink: Sink, workers: int) -> Iterator[RecordWriter]:

@@ -54,9 +54,14 @@ class DocumentFile(ABC):
     def require(self, columns: Columns) -> None:
         """Raise if a named column is missing or cannot serve its role."""
 
-    @abstractmethod
     def records(self, batch_bytes: int, only: Columns | None = None) -> Iterator[pa.Table]:
         """Every row, about `batch_bytes` at a time. With `only`, the records serve `extract` alone."""
+        if only is not None:
+            self.require(only)
+        return self._records(batch_bytes, only)
+
+    @abstractmethod
+    def _records(self, batch_bytes: int, only: Columns | None) -> Iterator[pa.Table]: ...
 
     @abstractmethod
     def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:
@@ -87,6 +92,14 @@ class DocumentFile(ABC):
             f"{detail.strip()[:300]!r}. Fetch or write it again."
         )
 
-
-def bad_row(place: str, reason: str) -> InputError:
-    return InputError(f"{place} {reason}. Mend it, or set such rows aside with --bad-rows quarantine.")
+    def _problems(
+        self, reasons: dict[int, str], place: Callable[[int], str], quarantine: bool
+    ) -> dict[int, str]:
+        """Puts each bad row's place in the file before its reason. Without `quarantine`, raises the first."""
+        if reasons and not quarantine:
+            row = min(reasons)
+            raise InputError(
+                f"{self.name!r}, {place(row)} {reasons[row]}. "
+                "Mend it, or set such rows aside with --bad-rows quarantine."
+            )
+        return {row: f"{place(row)} {reasons[row]}" for row in sorted(reasons)}

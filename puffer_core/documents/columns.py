@@ -18,13 +18,12 @@ class Columns(msgspec.Struct, frozen=True):
     id: str | None = None
     quality: str | None = None
 
-    def by_role(self) -> dict[str, str]:
-        """The column to look for in each role that has one."""
-        names = {"text": self.text, "id": DEFAULT_ID if self.id is None else self.id, "quality": self.quality}
-        return {role: name for role, name in names.items() if name is not None}
+    def named(self) -> dict[str, str]:
+        """By role, the columns that a file must have."""
+        return {role: name for role, name in msgspec.structs.asdict(self).items() if name is not None}
 
-    def needs(self, role: str) -> bool:
-        return getattr(self, role) is not None
+    def sought(self) -> dict[str, str]:
+        return {"id": DEFAULT_ID} | self.named()
 
 
 def missing_column(file: str, role: str, name: str, present: Iterable[str]) -> InputError:

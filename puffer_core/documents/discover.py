@@ -12,6 +12,8 @@ from puffer_core.errors import InputError
 from puffer_core.storage import SourceFile, Sources
 
 WILDCARD = re.compile(r"[*?\[]")
+ANY_NAME = re.compile(r"[*?]")
+UNDECODED_BYTE = re.compile("[\ud800-\udfff]")
 NOT_DOCUMENTS = re.compile(
     r"""(readme|licen[cs]e)([-_.].*)?\.(md|txt|rst|html) | readme | licen[cs]e
       | .*\.(crc|crc32c?|md5|sha1|sha256|sha512|done|lock) | (md5|sha\d+)sums?(\.txt)? | checksums?(\.txt)?
@@ -52,9 +54,7 @@ def find_inputs(sources: Sources, inputs: Sequence[str]) -> Listing:
         skipped.update("/".join(_parts(file.url)[shared:]) for file in match.passed_over)
         for file in match.files:
             path = "/".join(_parts(file.url)[shared:])
-            format_of(path)
-            if {".", ".."} & set(path.split("/")):
-                raise InputError(f"{file.url!r} has '.' or '..' for a folder, so it cannot name an output.")
+            _check_path(path, file.url)
             if (other := files.setdefault(path, file)).url != file.url:
                 raise InputError(f"{other.url!r} and {file.url!r} would both be published as {path!r}.")
     return Listing([InputFile(path, files[path]) for path in sorted(files)], sorted(skipped - files.keys()))
@@ -83,10 +83,23 @@ def _match(sources: Sources, location: str) -> _Match:
 
 def _glob(sources: Sources, pattern: str) -> tuple[str, list[SourceFile]]:
     """The folder before the first wildcard, and the files that match or lie in a folder that does."""
-    found = {file.url: file for file in sources.glob(pattern)}
-    if not pattern.endswith("**"):
-        found |= {file.url: file for file in sources.glob(f"{pattern}/**")}
-    return posixpath.dirname(WILDCARD.split(pattern)[0]), list(found.values())
+    # Brackets are first taken to be part of a name, as in `crawl [old]/*.parquet`.
+    readings = (
+        [(pattern.replace("[", "[[]"), ANY_NAME)] if "[" in pattern and ANY_NAME.search(pattern) else []
+    )
+    for reading, wildcard in [*readings, (pattern, WILDCARD)]:
+        patterns = [reading] if reading.endswith("**") else [reading, f"{reading}/**"]
+        if found := {file.url: file for each in patterns for file in sources.glob(each)}:
+            return posixpath.dirname(wildcard.split(pattern)[0]), list(found.values())
+    return pattern, []
+
+
+def _check_path(path: str, url: str) -> None:
+    format_of(path)
+    if {".", ".."} & set(path.split("/")):
+        raise InputError(f"{url!r} has '.' or '..' for a folder, so it cannot name an output.")
+    if UNDECODED_BYTE.search(url):
+        raise InputError(f"The name {url!r} is not valid UTF-8. Rename it.")
 
 
 def _parts(url: str) -> list[str]:

@@ -44,7 +44,6 @@ class JsonFields:
             self.problems[row] = VERDICTS[verdicts[row, 0]].format(byte=verdicts[row, 1] + 1)
         is_miscoded = ~valid_utf8(data, offsets) & (verdicts[:, 0] != scan.UNFINISHED)
         self.problems |= dict.fromkeys(np.flatnonzero(is_miscoded).tolist(), INVALID_UTF8)
-        self.problems = dict(sorted(self.problems.items()))
         self.present = {role: self._kinds(role) != scan.ABSENT for role in names}
         self.is_object: Mask = verdicts[:, 0] == scan.SOUND
         found[list(self.problems), :, scan.KIND] = scan.ABSENT

@@ -8,7 +8,7 @@ import numpy as np
 from puffer_core.documents.arrays import Bytes, Integers
 from puffer_core.documents.json_strings import QUOTE, SPACE, byte_at, unescape
 from puffer_core.documents.limits import JSON_DEPTH
-from puffer_core.jit import kernel
+from puffer_core.jit import inlined, kernel_without_allocation, subroutine
 
 # What a field holds.
 ABSENT, NULL, STRING, INTEGER, FLOAT, TRUE, FALSE, OBJECT, ARRAY = range(9)
@@ -28,19 +28,19 @@ IS_SPACE = np.isin(np.arange(256), list(b" \t\r\n"))
 NO_MATCH = -1
 
 
-@kernel
+@inlined
 def _peek(data: Bytes, at: int, end: int) -> int:
     return byte_at(data, at) if at < end else -1
 
 
-@kernel
+@inlined
 def _skip_space(data: Bytes, at: int, end: int) -> int:
     while at < end and IS_SPACE[byte_at(data, at)]:
         at += 1
     return at
 
 
-@kernel
+@subroutine
 def first_token(data: Bytes, at: int, end: int) -> int:
     """Where a line's content starts, which is `end` for a blank one."""
     if _peek(data, at, end) == 0xEF and _peek(data, at + 1, end) == 0xBB and _peek(data, at + 2, end) == 0xBF:
@@ -48,14 +48,14 @@ def first_token(data: Bytes, at: int, end: int) -> int:
     return _skip_space(data, at, end)
 
 
-@kernel
+@inlined
 def _skip_digits(data: Bytes, at: int, end: int) -> int:
     while ZERO <= _peek(data, at, end) <= NINE:
         at += 1
     return at
 
 
-@kernel
+@subroutine
 def _number_or_word(data: Bytes, start: int, end: int) -> tuple[int, int]:
     """Its kind and its end, or ABSENT."""
     digits = start + (_peek(data, start, end) == MINUS)
@@ -78,7 +78,7 @@ def _number_or_word(data: Bytes, start: int, end: int) -> tuple[int, int]:
     return kind, at
 
 
-@kernel
+@inlined
 def _match_key(names: Integers, field: int, matched: int, out: Bytes, start: int, end: int) -> int:
     """How much of a dotted name is matched after this key, given that the keys above matched `matched`."""
     if matched == NO_MATCH or matched + end - start >= names.shape[1]:
@@ -89,7 +89,7 @@ def _match_key(names: Integers, field: int, matched: int, out: Bytes, start: int
     return matched + end - start
 
 
-@kernel
+@subroutine
 def _scan_line(
     data: Bytes, at: int, end: int, names: Integers, out: Bytes, found: Integers, stack: Integers
 ) -> tuple[int, int]:
@@ -185,7 +185,7 @@ def _scan_line(
             wants_value = _peek(data, at, end) != stack[depth, fields]
 
 
-@kernel
+@kernel_without_allocation
 def scan_lines(
     data: Bytes,
     offsets: Integers,

@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from puffer_core.documents.arrays import Bytes
-from puffer_core.jit import kernel
+from puffer_core.jit import inlined, subroutine
 
 LANES = 32
 QUOTE, BACKSLASH, SPACE, LETTER_U = b'"\\ u'
@@ -44,13 +44,13 @@ def _copy_plain(_: Any, source: Any, read: Any, target: Any, write: Any) -> Any:
     return types.int64(source, types.int64, target, types.int64), generate
 
 
-@kernel
+@inlined
 def byte_at(data: Bytes, at: int) -> int:
     """An unsigned index spares numba its check for a negative one."""
     return np.int64(data[np.uint64(at)])  # type: ignore[return-value]
 
 
-@kernel
+@inlined
 def _code_unit(data: Bytes, at: int, end: int) -> int:
     """The value of a \\uXXXX at `at`, or at least NOT_HEX."""
     if at + 6 > end or byte_at(data, at) != BACKSLASH or byte_at(data, at + 1) != LETTER_U:
@@ -61,7 +61,7 @@ def _code_unit(data: Bytes, at: int, end: int) -> int:
     return unit
 
 
-@kernel
+@inlined
 def _put_utf8(out: Bytes, write: int, code: int) -> int:
     size = 1 + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000)
     for position in range(size - 1, 0, -1):
@@ -71,7 +71,7 @@ def _put_utf8(out: Bytes, write: int, code: int) -> int:
     return write + size
 
 
-@kernel
+@subroutine
 def unescape(data: Bytes, start: int, end: int, out: Bytes) -> tuple[int, int]:
     """Decodes the string whose content begins at `start` into `out`, from that same position.
 

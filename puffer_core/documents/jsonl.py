@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from puffer_core.documents.arrays import one_chunk
-from puffer_core.documents.base import Documents, bad_row
+from puffer_core.documents.base import Documents
 from puffer_core.documents.columns import Columns, missing_column
 from puffer_core.documents.json_fields import JsonFields
 from puffer_core.documents.lines import LINES, LineSplitter
@@ -38,7 +38,7 @@ class JsonLinesFile(RawFile):
     schema = LINES
 
     def require(self, columns: Columns) -> None:
-        missing = {role: name for role, name in columns.by_role().items() if columns.needs(role)}
+        missing = columns.named()
         example, lines_left = None, SAMPLE_LINES
         for step in self._steps(SAMPLE_STEP_BYTES):
             fields = JsonFields(lines := one_chunk(step["raw"])[:lines_left], missing)
@@ -53,9 +53,7 @@ class JsonLinesFile(RawFile):
             role, name = next(iter(missing.items()))
             raise missing_column(self.name, role, name, _field_names(example))
 
-    def records(self, batch_bytes: int, only: Columns | None = None) -> Iterator[pa.Table]:
-        if only is not None:
-            self.require(only)
+    def _records(self, batch_bytes: int, only: Columns | None) -> Iterator[pa.Table]:
         steps = self._steps(min(batch_bytes, STEP_BYTES))
         return gather(((step, step.get_total_buffer_size()) for step in steps), batch_bytes)
 
@@ -66,17 +64,12 @@ class JsonLinesFile(RawFile):
 
     def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:
         lines = one_chunk(records["raw"])
-        fields = JsonFields(lines, columns.by_role())
+        fields = JsonFields(lines, columns.sought())
         if first_row == 0 and 0 in fields.problems:
             self._refuse_other_content(lines[0].as_py())
-        problems = {row: (records["line"][row].as_py(), reason) for row, reason in fields.problems.items()}
-        for line, reason in () if quarantine else problems.values():
-            raise bad_row(f"{self.name!r}, line {line}", reason)
+        problems = self._problems(fields.problems, lambda row: f"line {records['line'][row]}", quarantine)
         return Documents(
-            fields.texts(),
-            fields.ids(),
-            None if columns.quality is None else fields.scores(),
-            {row: f"line {line} {reason}" for row, (line, reason) in problems.items()},
+            fields.texts(), fields.ids(), None if columns.quality is None else fields.scores(), problems
         )
 
     def _refuse_other_content(self, first_line: bytes) -> None:

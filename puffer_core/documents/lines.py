@@ -9,7 +9,7 @@ from puffer_core.documents import limits
 from puffer_core.documents.arrays import Bytes, Integers, Mask, from_offsets, read_only, to_arrow
 from puffer_core.documents.json_scan import LINE_FEED, first_token
 from puffer_core.documents.rows import select
-from puffer_core.jit import kernel
+from puffer_core.jit import kernel_without_allocation
 
 LINES = pa.schema({"raw": pa.large_binary(), "line": pa.int64()})
 
@@ -59,7 +59,7 @@ class LineSplitter:
         return select(pa.Table.from_arrays(columns, schema=LINES), filled)
 
 
-@kernel
+@kernel_without_allocation
 def _find_filled(data: Bytes, offsets: Integers, filled: Mask) -> None:
     for row in range(len(filled)):
         filled[row] = first_token(data, offsets[row], offsets[row + 1]) < offsets[row + 1]

@@ -16,8 +16,7 @@ from puffer_core.documents.tabular import TabularFile
 from puffer_core.documents.writing import GroupWriter
 
 READ_BUFFERS_BYTES = 32 << 20
-FIRST_STEP_ROWS = 16
-STEP_GROWTH = 8
+STEP_GROWTH = 16
 # Bounds the harm when short texts give way to long ones.
 MOST_STEP_ROWS = 1024
 
@@ -44,13 +43,13 @@ class ParquetFile(TabularFile):
             page_checksum_verification=True,
         )
 
-    def records(self, batch_bytes: int, only: Columns | None = None) -> Iterator[pa.Table]:
+    def _records(self, batch_bytes: int, only: Columns | None) -> Iterator[pa.Table]:
         names = None if only is None else sorted({".".join(path) for path in self._paths(only).values()})
         return gather(self._steps(batch_bytes, names), batch_bytes)
 
     def _steps(self, batch_bytes: int, names: list[str] | None) -> Iterator[tuple[pa.Table, int]]:
         """Each step is sized by the one before, as the footer does not say how far an encoding expands."""
-        reader, rows, passed = self._reader(), FIRST_STEP_ROWS, 0
+        reader, rows, passed = self._reader(), 1, 0
         has_dictionary = any(pa.types.is_dictionary(kind) for _, kind in self._fields)
         # Arrow copies a dictionary into every step, so such files take few and long ones.
         step_bytes = batch_bytes if has_dictionary else min(batch_bytes, STEP_BYTES)

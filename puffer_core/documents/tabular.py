@@ -14,7 +14,7 @@ from puffer_core.documents.arrays import (
     to_numpy,
     validity,
 )
-from puffer_core.documents.base import DocumentFile, Documents, bad_row
+from puffer_core.documents.base import DocumentFile, Documents
 from puffer_core.documents.columns import Columns, missing_column
 from puffer_core.documents.ids import as_ids
 from puffer_core.documents.rows import STRINGS, VIEWS
@@ -65,19 +65,20 @@ class TabularFile(DocumentFile):
         for row in np.flatnonzero(np.diff(offsets_of(texts)) > limits.DOCUMENT_BYTES):
             raise limits.too_large(f"{self.name!r}, row {first_row + row}")
         texts, bad_rows = without_invalid(texts)
-        if bad_rows and not quarantine:
-            raise bad_row(f"{self.name!r}, row {first_row + bad_rows[0]}", INVALID_UTF8)
+        problems = self._problems(
+            dict.fromkeys(bad_rows, INVALID_UTF8), lambda row: f"row {first_row + row}", quarantine
+        )
         return Documents(
             texts,
             as_ids(values["id"]) if "id" in values else None,
             _scores(values["quality"]) if "quality" in values else None,
-            {row: f"row {first_row + row} {INVALID_UTF8}" for row in bad_rows},
+            problems,
         )
 
     def _paths(self, columns: Columns) -> dict[str, Path]:
         """Where each role's column lies. A name with dots in it wins over a nested field."""
         paths = {}
-        for role, name in columns.by_role().items():
+        for role, name in columns.sought().items():
             found = [(path, kind) for path, kind in self._fields if ".".join(path) == name]
             serves, wanted = ROLES[role]
             if len(found) > 1 and found[0][0] == found[1][0]:
@@ -87,7 +88,7 @@ class TabularFile(DocumentFile):
             elif found:
                 paths[role] = found[0][0]
                 continue
-            if not columns.needs(role):
+            if role not in columns.named():
                 continue
             if not found:
                 raise missing_column(self.name, role, name, (".".join(path) for path, _ in self._fields))

@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from puffer_core.documents.arrays import Bytes, Integers, Mask, bytes_of, from_offsets, offsets_of, validity
-from puffer_core.jit import kernel
+from puffer_core.jit import inlined, kernel_without_allocation, subroutine
 
 INVALID_UTF8 = "is not valid UTF-8"
 
 
-@kernel
+@inlined
 def _breaks_utf8(third_last: int, second_last: int, last: int, byte: int) -> bool:
     """Whether `byte` cannot follow the three before it."""
     must_continue = (last >= 0xC0) | (second_last >= 0xE0) | (third_last >= 0xF0)
@@ -24,7 +24,7 @@ def _breaks_utf8(third_last: int, second_last: int, last: int, byte: int) -> boo
     )
 
 
-@kernel
+@subroutine
 def _is_utf8(text: Bytes) -> bool:
     broken = False
     for at in range(len(text) - 3):
@@ -38,7 +38,7 @@ def _is_utf8(text: Bytes) -> bool:
     return not broken
 
 
-@kernel
+@kernel_without_allocation
 def _check_rows(data: Bytes, offsets: Integers, valid: Mask) -> None:
     for row in range(len(valid)):
         valid[row] = _is_utf8(data[offsets[row] : offsets[row + 1]])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from puffer_core.documents.arrays import (
     to_numpy,
     validity,
 )
-from puffer_core.documents.base import Documents, RecordWriter, Sink, bad_row
+from puffer_core.documents.base import Documents, RecordWriter, Sink
 from puffer_core.documents.columns import Columns, missing_column
 from puffer_core.documents.compression import compress
 from puffer_core.documents.ids import as_ids
@@ -60,7 +60,7 @@ class WetFile(RawFile):
             yield record
 
     def require(self, columns: Columns) -> None:
-        missing = {role: name for role, name in columns.by_role().items() if columns.needs(role)}
+        missing = columns.named()
         present = {"text": "text"}
         for record in islice(self._documents(), SAMPLE_RECORDS):
             present |= {name.lower(): name for name in record.header_names()}
@@ -73,23 +73,22 @@ class WetFile(RawFile):
             if len(present) > 1:
                 raise missing_column(self.name, role, name, islice(present.values(), 1, None))
 
-    def records(self, batch_bytes: int, only: Columns | None = None) -> Iterator[pa.Table]:
-        if only is not None:
-            self.require(only)
-        return self._batches(batch_bytes)
-
-    def _batches(self, batch_bytes: int) -> Iterator[pa.Table]:
+    def _records(self, batch_bytes: int, only: Columns | None) -> Iterator[pa.Table]:
         held: list[WarcRecord] = []
         held_bytes = 0
-        for record in chain(self._documents(), [None]):
-            if record:
-                held.append(record)
-                held_bytes += len(record.raw)
-            if held and (record is None or held_bytes >= batch_bytes):
-                raw, *numbers = zip(*held, strict=True)
-                columns = [binaries(raw), *(to_arrow(np.array(column, np.int64)) for column in numbers)]
-                held, held_bytes, raw = [], 0, ()
-                yield pa.Table.from_arrays(columns, schema=self.schema)
+        for record in self._documents():
+            held.append(record)
+            held_bytes += len(record.raw)
+            if held_bytes >= batch_bytes:
+                records, held, held_bytes = self._table(held), [], 0
+                yield records
+        if held:
+            yield self._table(held)
+
+    def _table(self, records: list[WarcRecord]) -> pa.Table:
+        raw, *numbers = zip(*records, strict=True)
+        columns = [binaries(raw), *(to_arrow(np.array(column, np.int64)) for column in numbers)]
+        return pa.Table.from_arrays(columns, schema=self.schema)
 
     def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:
         raw = one_chunk(records["raw"])
@@ -110,16 +109,10 @@ class WetFile(RawFile):
             )
             has_text &= ~is_wrong
         texts, bad_rows = without_invalid(spans(data, at + starts, at + ends, has_text))
-        problems = dict(sorted((problems | dict.fromkeys(bad_rows, INVALID_UTF8)).items()))
+        problems |= dict.fromkeys(bad_rows, INVALID_UTF8)
         first_record = first_row + 1 + bool(self._preamble)
-        for row, reason in () if quarantine else problems.items():
-            raise bad_row(f"{self.name!r}, record {first_record + row}", reason)
-        return Documents(
-            texts,
-            as_ids(_header(headers, columns.id or RECORD_ID)),
-            scores,
-            {row: f"record {first_record + row} {reason}" for row, reason in problems.items()},
-        )
+        problems = self._problems(problems, lambda row: f"record {first_record + row}", quarantine)
+        return Documents(texts, as_ids(_header(headers, columns.id or RECORD_ID)), scores, problems)
 
     def writer(self, sink: Sink, workers: int) -> AbstractContextManager[RecordWriter]:
         sink.write(compress(self._preamble, self._codec) if self._preamble else b"")

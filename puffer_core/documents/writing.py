@@ -12,7 +12,7 @@ from puffer_core.documents.rows import Group, Regrouper
 
 Encoded = TypeVar("Encoded")
 
-GROUP_BYTES = 4 << 20
+GROUP_BYTES = 8 << 20
 
 
 class GroupWriter(Generic[Encoded]):

@@ -58,7 +58,8 @@ def test_a_glob_may_match_files_or_folders(find):
 def test_a_literal_name_wins_over_a_glob(find):
     files = ["a[1].jsonl", "a1.jsonl", "d[1]/b.jsonl", "d1/c.jsonl"]
     assert find(files, "a[1].jsonl")[0] == ["a[1].jsonl"]
-    assert find(files, "d[1]")[0] == ["b.jsonl"]
+    assert find(files, "d[1]")[0] == find(files, "d[1]/*.jsonl")[0] == ["b.jsonl"]
+    assert find(files, "d[0-9]/*.jsonl")[0] == ["d1/c.jsonl"]
 
 
 def test_a_hidden_file_or_folder_is_read_when_named(find):
@@ -81,3 +82,8 @@ def test_an_input_that_matches_no_documents_is_an_error(find, location):
 def test_any_other_file_is_an_error(find, name):
     with pytest.raises(InputError, match=f"'{name}' is not in a format"):
         find(["in/a.jsonl", f"in/{name}"], "in")
+
+
+def test_a_name_that_is_not_utf8_is_an_error(find):
+    with pytest.raises(InputError, match="not valid UTF-8"):
+        find(["in/caf\udce9.jsonl"], "in")

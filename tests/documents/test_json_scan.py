@@ -73,7 +73,8 @@ def test_any_object_is_read_as_json_reads_it(objects, ensure_ascii, indent):
 
 def test_damaged_lines_are_judged_as_json_judges_them():
     sound = [
-        rb'{"m": {"x": [1, {"t": 2}, []], "t": "a long text \ud83d\ude00 \u00e9\n\ud800 that fills a vector"}, "q": -1.5e+3}',
+        rb'{"m": {"x": [1, {"t": 2}, []], '
+        rb'"t": "a long text \ud83d\ude00 \u00e9\n\ud800 that fills a vector"}, "q": -1.5e+3}',
         rb'{"i":{"a":[{}]},"m":{"t":"first"},"m":{"u":null},"q":true,"q":NaN,"z":-Infinity}',
         '\ufeff {"m.t":"文é🙂","m":{"t":5},"i":9223372036854775807,"\\u0071":0} \r\n'.encode(),
     ]

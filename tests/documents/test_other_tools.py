@@ -117,7 +117,7 @@ sys.exit("pandas" in sys.modules)
 
 @pytest.fixture
 def parquet_testing() -> Path:
-    """Files of apache/parquet-testing, with a README whose table gives file, text column, type, rows, nulls."""
+    """Files of apache/parquet-testing, and a README.md table of file, text column, type, rows and nulls."""
     if not (folder := os.environ.get("PUFFER_TEST_FORMATS")):
         pytest.skip("PUFFER_TEST_FORMATS names no folder")
     return Path(folder)

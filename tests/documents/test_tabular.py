@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from puffer_core.documents import writing
+from puffer_core.documents import limits, writing
 from puffer_core.documents.files import Columns
 from puffer_core.errors import InputError
 from tests.documents.support import arrow_bytes, even, opened, parquet_bytes, prose, read, rewrite
@@ -213,3 +213,16 @@ def test_arrow_offsets_outside_their_buffer_never_reach_a_kernel():
     damaged = data.replace(np.int32([0, 77, 80]).tobytes(), np.int32([0, 1 << 30, 80]).tobytes())
     with pytest.raises(InputError, match="damaged"):
         read(damaged, "a.arrow", quarantine=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "part"),
+    [
+        ("a.parquet", lambda table: parquet_bytes(table, compression="zstd"), "row group 0"),
+        ("a.arrow", lambda table: arrow_bytes(table, codec="zstd"), "record batch 0"),
+    ],
+)
+def test_a_bomb_is_refused_without_being_expanded(name, save, part, monkeypatch):
+    monkeypatch.setattr(limits, "DOCUMENT_BYTES", 1 << 20)
+    with pytest.raises(InputError, match=f"a row in {part} is larger than 1 MiB"):
+        read(save(pa.table({"text": ["x" * (2 << 20)]})), name)
