@@ -31,7 +31,7 @@ class ArrowFile(TabularFile):
         super().__init__(file, name)
         with self._decoding():
             self._is_stream = file.read_at(len(FILE_MAGIC), 0) != FILE_MAGIC
-            self.schema = self._reader().schema
+            self._set_schema(self._reader().schema)
             self._codec = next((header.codec for header in batch_headers(file, self._is_stream)), None)
 
     def _reader(self) -> ipc.RecordBatchStreamReader | ipc.RecordBatchFileReader:

@@ -76,8 +76,6 @@ class DocumentFile(ABC):
         """Blames the file for what a decoder raises, and lets a storage fault through to be retried."""
         try:
             yield
-        except MemoryError:
-            raise
         except self.decoder_errors as error:
             raise self._damaged(str(error), where()) from error
         except OSError as error:

@@ -29,7 +29,7 @@ class ParquetFile(TabularFile):
         with self._decoding():
             self._tail = read_tail(file)
             self._metadata = pq.ParquetFile(pa.BufferReader(self._tail)).metadata
-            self.schema = self._reader().schema_arrow
+            self._set_schema(self._reader().schema_arrow)
 
     def _reader(self) -> pq.ParquetFile:
         # Spark's INT96 times are microseconds, and may lie outside the years that nanoseconds can hold.

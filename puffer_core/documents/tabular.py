@@ -1,7 +1,6 @@
 """Documents in files that have a schema: Parquet and Arrow."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -49,12 +48,9 @@ ROLES = {"text": (_is_text, "text"), "id": (_is_id, "a single value"), "quality"
 
 
 class TabularFile(DocumentFile):
-    schema: pa.Schema
-
-    @cached_property
-    def _fields(self) -> list[tuple[Path, pa.DataType]]:
-        """Columns, then the fields nested in them."""
-        return sorted(_walk(self.schema), key=lambda field: len(field[0]))
+    def _set_schema(self, schema: pa.Schema) -> None:
+        self.schema = schema
+        self._fields = sorted(_walk(schema), key=lambda field: len(field[0]))
 
     def require(self, columns: Columns) -> None:
         self._paths(columns)
