@@ -52,15 +52,16 @@ def _compiled(function: Function, **options: bool) -> Function:
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
 
 
-def _cached(dispatcher: Any) -> Any:
+def _cached(function: Function) -> Function:
+    dispatcher: Any = function
     if (folder := cache_folder()) and not numba.config.DISABLE_JIT:
         dispatcher._cache = _KernelCache(dispatcher.py_func, folder)
-    return dispatcher
+    return function
 
 
 @cache
 def cache_folder() -> Path | None:
-    """The first folder that this user, and no other, can write. With none, kernels compile in each process."""
+    """The first folder that this user, and no other, can write. With none, nothing is cached."""
     for folder in _candidate_folders():
         with suppress(OSError):
             folder.parent.mkdir(0o755, parents=True, exist_ok=True)
@@ -84,7 +85,7 @@ def _candidate_folders() -> Iterator[Path]:
 
 
 def _is_private(folder: Path) -> bool:
-    """The cache holds pickles and machine code: whoever can write it, or swap it, can run code as this user."""
+    """The cache holds pickles and machine code: whoever can write or swap it can run code as this user."""
     user, own = os.geteuid(), folder.lstat()
     if own.st_uid != user or not stat.S_ISDIR(own.st_mode) or own.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
         return False

@@ -210,7 +210,7 @@ def _minhash_chance(rule: Rule, similarity: float) -> float:
     """Bands and verification read the same hashes, so their chances cannot be multiplied."""
     whole_band = similarity**rule.rows
     if not rule.verifies:
-        return 1 - (1 - whole_band) ** rule.bands
+        return 1.0 - (1 - whole_band) ** rule.bands
     agree = similarity + (1 - similarity) / 256  # unequal hashes share their stored byte once in 256
     broken_band = _binomial(rule.rows, agree)
     broken_band[-1] -= whole_band

@@ -6,7 +6,7 @@ Importing this package loads no numpy, numba or pyarrow, so that commands which 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias, get_args
 
 from puffer_core.errors import UsageError
 
@@ -24,6 +24,7 @@ Texts: TypeAlias = "pa.Array | pa.ChunkedArray | Sequence[str | None]"
 class SigningRule(Protocol):
     """The part of a rule that signing and verification read."""
 
+    def __hash__(self) -> int: ...
     @property
     def method(self) -> str: ...
     @property
@@ -46,6 +47,9 @@ class Signed(NamedTuple):
     keys: NDArray[np.uint64]  # (documents, bands); all 0 for a text with no keys, else never 0
     signatures: NDArray[np.uint8]  # (documents, signature_bytes)
 
+    def part(self, documents: slice) -> Signed:
+        return Signed(self.keys[documents], self.signatures[documents])
+
 
 class Signer(Protocol):
     """Safe to call from several threads at once, and releases the GIL."""
@@ -62,16 +66,19 @@ class Signer(Protocol):
         starts: NDArray[np.int64],
         stops: NDArray[np.int64],
     ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """For each probe, the first of holders[start:stop] that verifies and their agreement, else -1 and 0."""
+        """Each probe's first match in holders[start:stop] and their agreement, else -1 and 0."""
 
 
 def open_signer(rule: SigningRule, device: str = "auto", tokenizer_json: str | None = None) -> Signer:
-    if device not in ("auto", "cpu", "gpu"):
+    if device not in get_args(Device):
         raise UsageError(f"device must be one of auto, cpu, gpu; got {device!r}.")
+    if device != "cpu":
+        from puffer_core.signatures.gpu import open_gpu_signer
+
+        if signer := open_gpu_signer(rule, tokenizer_json, required=device == "gpu"):
+            return signer
     from puffer_core.signatures.cpu import CpuSigner
 
-    if device == "gpu":
-        raise UsageError("No GPU was found. Use --device cpu or auto.")
     return CpuSigner(rule, tokenizer_json)
 
 

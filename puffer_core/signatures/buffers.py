@@ -1,6 +1,7 @@
 """Arrow strings as the two plain arrays that kernels read."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +14,11 @@ from puffer_core.signatures import Texts
 class Ragged(NamedTuple):
     """Document d is data[offsets[d] : offsets[d + 1]]: UTF-8 bytes, or 32-bit token ids."""
 
-    data: NDArray[np.uint8] | NDArray[np.uint32]
+    data: NDArray[Any]
     offsets: NDArray[np.int64]
+
+    def part(self, documents: slice) -> "Ragged":
+        return Ragged(self.data, self.offsets[documents.start : documents.stop + 1])
 
 
 def text_arrays(texts: Texts) -> list[pa.Array]:
@@ -56,3 +60,13 @@ def utf8_buffers(texts: pa.Array) -> Ragged:
 def _has_bytes_under_a_null(texts: pa.Array, lengths: NDArray[np.int64]) -> bool:
     valid = np.unpackbits(np.frombuffer(texts.buffers()[0], np.uint8), bitorder="little")
     return bool(lengths[valid[texts.offset : texts.offset + len(texts)] == 0].any())
+
+
+def batches(offsets: NDArray[np.int64], size: int, documents: int) -> Iterator[slice]:
+    """Runs of at most that many documents and that much data. A larger document goes alone."""
+    start, total = 0, len(offsets) - 1
+    while start < total:
+        fitting = int(np.searchsorted(offsets, offsets[start] + size, "right")) - 1
+        stop = min(max(fitting, start + 1), start + documents)
+        yield slice(start, stop)
+        start = stop

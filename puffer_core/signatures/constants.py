@@ -1,4 +1,4 @@
-"""The numbers that fix every key, shared by the CPU and GPU kernels. Changing one breaks every stored corpus."""
+"""The numbers that fix every key, on the CPU and the GPU. Changing one breaks every stored corpus."""
 
 # A unit is one normalised character in 32 bits: its base code point above two flags, plus its marks.
 FLAG_BITS = 2
@@ -6,7 +6,8 @@ ALONE = 1  # from a script without spaces, so a word by itself
 MARKED = 2
 SPACE = ord(" ") << FLAG_BITS
 LETTER_I = ord("i") << FLAG_BITS
-DOT_ABOVE = 0x307
+DOT_ABOVE = 0xE86BB8DA  # the marks of U+0307 in the table
+REPLACEMENT = 0xFFFD
 LAST_CODE_POINT = 0x10FFFF
 # Table entries from here up are not units. They number a row of `Table.irregular`.
 IRREGULAR = 0xFFFF0000

@@ -4,11 +4,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from puffer_core.errors import UsageError
 from puffer_core.signatures import Signed, SigningRule
-from puffer_core.signatures.buffers import utf8_buffers
-from puffer_core.signatures.compare import find_first
-from puffer_core.signatures.documents import Shape, new_scratch, sign_texts
-from puffer_core.signatures.table import load_table
+from puffer_core.signatures.buffers import Ragged, batches, utf8_buffers
+from puffer_core.signatures.compare import Search, find_first
+from puffer_core.signatures.documents import Shape, new_scratch, sign_texts, sign_tokens
+from puffer_core.signatures.normalise import new_reader
+from puffer_core.signatures.tokenizer import load_tokenizer
+from puffer_core.signatures.tokens import tokenise
+
+_TOKEN_BATCH_BYTES = 256 << 10  # so that text and tokens stay in the cache
 
 
 class CpuSigner:
@@ -17,14 +22,19 @@ class CpuSigner:
 
     def __init__(self, rule: SigningRule, tokenizer_json: str | None = None) -> None:
         self.rule = rule
+        self.shape = Shape.of(rule)
+        self._tokenizer = None
+        if rule.shingle == "token":
+            if tokenizer_json is None:
+                raise UsageError(
+                    "Token shingles need the tokenizer's definition, from rule.tokenizer_json()."
+                )
+            self._tokenizer = load_tokenizer(tokenizer_json)
 
     def sign(self, texts: pa.Array) -> Signed:
-        rule = self.rule
-        signed = Signed(
-            np.zeros((len(texts), rule.bands), np.uint64),
-            np.zeros((len(texts), rule.signature_bytes), np.uint8),
-        )
-        sign_texts(*utf8_buffers(texts), Shape.of(rule), load_table(), new_scratch(), *signed)
+        keys = np.zeros((len(texts), self.rule.bands), np.uint64)
+        signed = Signed(keys, np.zeros((len(texts), self.rule.signature_bytes), np.uint8))
+        self._sign(utf8_buffers(texts), signed)
         return signed
 
     def first_matches(
@@ -34,8 +44,40 @@ class CpuSigner:
         starts: NDArray[np.int64],
         stops: NDArray[np.int64],
     ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        rule = self.rule
-        found, distances = np.full(len(probes), -1, np.int64), np.full(len(probes), rule.hashes, np.int64)
-        arrays = map(np.ascontiguousarray, (probes, holders, starts, stops))
-        find_first(*arrays, rule.method == "simhash", rule.hashes - rule.needed, found, distances)
-        return found, rule.hashes - distances
+        positions = self.rule.hashes
+        # One layout and one mutability, because numba would compile a kernel for each.
+        search = Search(
+            np.require(probes, np.uint8, ["C", "A", "W"]),
+            np.require(holders, np.uint8, ["C", "A", "W"]),
+            np.require(starts, np.int64, ["C", "A", "W"]),
+            np.require(stops, np.int64, ["C", "A", "W"]),
+            bitwise=self.shape.simhash,
+            allowed=positions - self.rule.needed,
+            found=np.full(len(probes), -1, np.int64),
+            distances=np.full(len(probes), positions, np.int64),
+        )
+        if len(probes):
+            _check_bounds(search, self.rule.signature_bytes)
+            self._search(search)
+        return search.found, positions - search.distances
+
+    def _sign(self, texts: Ragged, signed: Signed) -> None:
+        scratch = new_scratch()
+        if self._tokenizer is None:
+            sign_texts(*texts, self.shape, new_reader(), scratch, *signed)
+            return
+        for rows in batches(texts.offsets, _TOKEN_BATCH_BYTES, len(signed.keys)):
+            tokens = tokenise(texts.part(rows), self._tokenizer)
+            sign_tokens(*tokens, self.shape, scratch, *signed.part(rows))
+
+    def _search(self, search: Search) -> None:
+        find_first(search)
+
+
+def _check_bounds(search: Search, width: int) -> None:
+    """The kernels trust these."""
+    probes, holders, starts, stops = search[:4]
+    if not width or probes.shape[1:] != (width,) or holders.shape[1:] != (width,):
+        raise ValueError(f"Expected signatures of {width} bytes, and got {probes.shape} and {holders.shape}.")
+    if not starts.shape == stops.shape == (len(probes),) or starts.min() < 0 or stops.max() > len(holders):
+        raise ValueError("Each probe needs a start and a stop that lie inside the holders.")

@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 from puffer_core.jit import inlined, kernel_without_allocation, subroutine
 from puffer_core.signatures import SIMHASH_BITS, SigningRule
 from puffer_core.signatures.constants import EMPTY, HIGH_BASE, LOW_BASE, SPACE
-from puffer_core.signatures.lanes import LANES, SLACK, store
+from puffer_core.signatures.lanes import LANES, copy, store
 from puffer_core.signatures.minhash import fill_bins, fill_reserves, finish_minhash
-from puffer_core.signatures.normalise import CHUNK_BYTES, decode, fold
+from puffer_core.signatures.normalise import CHUNK_BYTES, Reader, read_entries, settle
 from puffer_core.signatures.shingles import CAPACITY, derive_high, hash_windows, split_words, word_powers
 from puffer_core.signatures.simhash import cast_votes, finish_simhash
-from puffer_core.signatures.table import Table
 
 
 class Shape(NamedTuple):
@@ -36,7 +35,6 @@ class Shape(NamedTuple):
 class Scratch(NamedTuple):
     """One call's working memory. Items are what shingles are made of: units, words or tokens."""
 
-    padded: NDArray[np.uint8]
     powers: NDArray[np.uint64]
     sums: NDArray[np.uint64]
     votes: NDArray[np.uint64]
@@ -59,7 +57,6 @@ def new_scratch() -> Scratch:
         : 8 * CAPACITY
     ]  # aligned: a store across cache lines costs two
     return Scratch(
-        np.zeros(CHUNK_BYTES + SLACK, np.uint8),
         _word_powers(),
         np.empty(CAPACITY, np.uint64),
         np.empty(SIMHASH_BITS, np.uint64),
@@ -72,7 +69,7 @@ def sign_texts(
     data: NDArray[np.uint8],
     offsets: NDArray[np.int64],
     shape: Shape,
-    table: Table,
+    reader: Reader,
     scratch: Scratch,
     keys: NDArray[np.uint64],
     signatures: NDArray[np.uint8],
@@ -82,14 +79,12 @@ def sign_texts(
     units = scratch.units if shape.words else low
     for document in range(len(keys)):
         _reset(shape, scratch)
-        end = offsets[document + 1]
-        unit_count = items = shingles = 0
-        unfinished = np.uint64(0)
-        for start in range(offsets[document], end, CHUNK_BYTES):
-            last = start + CHUNK_BYTES >= end
-            unit_count = fold(
-                spare, decode(data, start, end, scratch.padded, spare), table, units, unit_count
-            )
+        text = data[offsets[document] : offsets[document + 1]]
+        unit_count = items = shingles = unfinished = 0
+        for start in range(0, len(text), CHUNK_BYTES):
+            last = start + CHUNK_BYTES >= len(text)
+            stop, regular = read_entries(text, start, reader, units, unit_count)
+            unit_count = stop if regular else settle(units, unit_count, stop, reader)
             if unit_count == 0:
                 continue
             if last and units[unit_count - 1] != SPACE:
@@ -123,10 +118,9 @@ def sign_tokens(
         end = offsets[document + 1]
         items = shingles = 0
         for start in range(offsets[document], end, CHUNK_BYTES):
-            for at in range(start, min(start + CHUNK_BYTES, end)):
-                scratch.low_items[items] = tokens[at]
-                items += 1
-            items, shingles = _sketch(items, shingles, start + CHUNK_BYTES >= end, shape, scratch)
+            count = min(CHUNK_BYTES, end - start)
+            copy(scratch.low_items, items, tokens, start, count)
+            items, shingles = _sketch(items + count, shingles, start + CHUNK_BYTES >= end, shape, scratch)
         _finish(shingles, shape, scratch, keys[document], signatures[document])
 
 
@@ -143,7 +137,7 @@ def _reset(shape: Shape, scratch: Scratch) -> None:
 
 @subroutine
 def _sketch(items: int, shingles: int, last: bool, shape: Shape, scratch: Scratch) -> tuple[int, int]:
-    """Sketch every whole shingle. Returns how many items are kept for the next chunk, and the shingle total."""
+    """Sketch every whole shingle. Returns the items kept for the next chunk, and the shingle total."""
     size = min(shape.shingle_size, items) if last and shingles == 0 else shape.shingle_size
     if items < size or items == 0:
         return items, shingles
@@ -159,9 +153,8 @@ def _sketch(items: int, shingles: int, last: bool, shape: Shape, scratch: Scratc
         else:
             fill_reserves(low, high, count, scratch.minima, scratch.reserves, shape.hashes, spare)
     if not last:
-        for at in range(size - 1):
-            scratch.low_items[at] = scratch.low_items[count + at]
-            scratch.high_items[at] = scratch.high_items[count + at]
+        copy(scratch.low_items, 0, scratch.low_items, count, size - 1)
+        copy(scratch.high_items, 0, scratch.high_items, count, size - 1)
     return size - 1, shingles + count
 
 

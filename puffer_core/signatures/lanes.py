@@ -1,7 +1,7 @@
 """Eight unsigned 32-bit lanes as one numba value, in portable LLVM vector IR.
 
 Operators work lane by lane and wrap around; an integer on the right stands for eight copies of itself.
-Nothing here checks bounds: a load or store touches eight elements, so scratch arrays end in `SLACK` spare ones.
+Nothing checks bounds, and a load or store touches eight elements, so scratch arrays end in `SLACK` more.
 """
 
 import operator
@@ -15,15 +15,20 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 8
+BYTE_LANES = 32
 SLACK = 64
 ALL_LANES = (1 << LANES) - 1
+LANE_NUMBERS = np.arange(LANES, dtype=np.uint32)
 
 Lanes = Any  # exists only inside compiled code
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _VECTOR = ir.VectorType(_INT32, LANES)
-# Row m lists the lanes whose bit is set in m, first.
-_PACKING = np.argsort(~np.arange(256)[:, None] >> np.arange(LANES) & 1, kind="stable").astype(np.uint32)
+_DIGITS = 4 * np.arange(LANES)
+# The hexadecimal digits of entry m list the lanes whose bit is set in m, from the lowest digit up.
+_PACKING = (np.argsort(~np.arange(256)[:, None] >> np.arange(LANES) & 1, kind="stable") << _DIGITS).sum(
+    axis=1
+)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -31,7 +36,7 @@ class _LanesType(types.Type):  # type: ignore[misc]
         super().__init__(name="Lanes")
 
 
-_lanes = _LanesType()
+lanes_type = _LanesType()
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
@@ -47,7 +52,7 @@ def instruction(returns: Any, takes: str) -> Callable[[Callable[..., Any]], Any]
             return context.make_array(kind)(context, builder, value).data
         if letter == "i":
             return context.cast(builder, value, kind, types.int64)
-        if kind == _lanes:
+        if kind == lanes_type:
             return value
         return _from_scalars(builder, [context.cast(builder, value, kind, types.uint32)] * LANES)
 
@@ -86,17 +91,17 @@ def _to_scalars(builder: Any, vector: Any) -> list[Any]:
     return [builder.extract_element(vector, _INT32(lane)) for lane in range(LANES)]
 
 
-def _write_vector(builder: Any, data: Any, at: Any, vector: Any) -> None:
-    narrow = builder.trunc(vector, ir.VectorType(data.type.pointee, LANES))
+def write_vector(builder: Any, data: Any, at: Any, vector: Any) -> None:
+    narrow = builder.trunc(vector, ir.VectorType(data.type.pointee, vector.type.count))
     builder.store(narrow, builder.bitcast(builder.gep(data, [at]), narrow.type.as_pointer()), align=1)
 
 
-@instruction(_lanes, "v")
+@instruction(lanes_type, "v")
 def spread(builder: Any, value: Any) -> Any:
     return value
 
 
-@instruction(_lanes, "ai")
+@instruction(lanes_type, "ai")
 def load(builder: Any, data: Any, at: Any) -> Any:
     """Eight bytes or 32-bit numbers."""
     return builder.zext(read_vector(builder, data, at, LANES), _VECTOR)
@@ -104,38 +109,28 @@ def load(builder: Any, data: Any, at: Any) -> Any:
 
 @instruction(types.none, "aiv")
 def store(builder: Any, data: Any, at: Any, values: Any) -> None:
-    _write_vector(builder, data, at, values)
+    write_vector(builder, data, at, values)
 
 
 @instruction(types.int64, "aivi")
 def append(builder: Any, data: Any, at: Any, values: Any, chosen: Any) -> Any:
     """Store the lanes whose bit is set in `chosen` side by side, and return where they end."""
-    packing = ir.Constant(ir.ArrayType(_INT32, _PACKING.size), _PACKING.ravel().tolist())
+    packing = ir.Constant(ir.ArrayType(_INT32, len(_PACKING)), _PACKING.tolist())
     table = builder.module.globals.get("packing") or cgutils.global_constant(builder, "packing", packing)
-    order = read_vector(
-        builder, builder.bitcast(table, _INT32.as_pointer()), builder.mul(chosen, _INT64(8)), 8
-    )
+    digits = _from_scalars(builder, [builder.load(builder.gep(table, [_INT64(0), chosen]))] * LANES)
+    order = builder.and_(builder.lshr(digits, _VECTOR(_DIGITS.tolist())), _VECTOR([LANES - 1] * LANES))
     # LLVM turns this into a single permutation where the processor has one.
     packed = [builder.extract_element(values, lane) for lane in _to_scalars(builder, order)]
-    _write_vector(builder, data, at, _from_scalars(builder, packed))
+    write_vector(builder, data, at, _from_scalars(builder, packed))
     return builder.add(at, builder.ctpop(chosen))
 
 
-@instruction(_lanes, "aai")
-def look_up(builder: Any, table: Any, indices: Any, at: Any) -> Any:
-    """table[indices[at : at + 8]]"""
-    places = [builder.load(builder.gep(indices, [builder.add(at, _INT64(lane))])) for lane in range(LANES)]
-    return _from_scalars(
-        builder, [builder.load(builder.gep(table, [builder.zext(p, _INT64)])) for p in places]
-    )
-
-
-@instruction(_lanes, "vv")
+@instruction(lanes_type, "vv")
 def minimum(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.icmp_unsigned("<", left, right), left, right)
 
 
-@instruction(_lanes, "vvvv")
+@instruction(lanes_type, "vvvv")
 def where_below(builder: Any, values: Any, limit: Any, below: Any, otherwise: Any) -> Any:
     return builder.select(builder.icmp_unsigned("<", values, limit), below, otherwise)
 
@@ -158,17 +153,38 @@ def first_lanes(builder: Any, count: Any) -> Any:
     return builder.sub(builder.shl(_INT64(1), count), _INT64(1))
 
 
-@instruction(types.uint32, "ai")
+@instruction(types.int64, "ai")
 def get(builder: Any, data: Any, at: Any) -> Any:
-    """data[at], without numba's check for a negative index."""
-    return builder.zext(builder.load(builder.gep(data, [at])), _INT32)
+    """data[at] of an unsigned array, without numba's check for a negative index."""
+    return builder.zext(builder.load(builder.gep(data, [at])), _INT64)
+
+
+@instruction(types.none, "aii")
+def put(builder: Any, data: Any, at: Any, value: Any) -> None:
+    builder.store(builder.trunc(value, data.type.pointee), builder.gep(data, [at]))
+
+
+@instruction(types.none, "aiaii")
+def copy(builder: Any, target: Any, target_at: Any, source: Any, source_at: Any, count: Any) -> None:
+    """The two ranges may overlap."""
+    pointers = builder.gep(target, [target_at]), builder.gep(source, [source_at])
+    cgutils.raw_memmove(builder, *pointers, count, source.type.pointee.width // 8)
+
+
+@instruction(types.none, "ai")
+def prefetch(builder: Any, data: Any, at: Any) -> None:
+    """Only a hint, so `at` may lie past the end."""
+    kind = ir.FunctionType(ir.VoidType(), [data.type, _INT32, _INT32, _INT32])
+    hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    read, second_level, data_cache = _INT32(0), _INT32(2), _INT32(1)
+    builder.call(hint, [builder.gep(data, [at]), read, second_level, data_cache])
 
 
 def _define_operator(operations: tuple[Any, ...], opcode: str) -> None:
-    apply = instruction(_lanes, "vv")(lambda builder, left, right: getattr(builder, opcode)(left, right))
+    apply = instruction(lanes_type, "vv")(lambda builder, left, right: getattr(builder, opcode)(left, right))
 
     def resolve(left, right):  # type: ignore[no-untyped-def]
-        return (lambda left, right: apply(left, right)) if left == _lanes else None
+        return (lambda left, right: apply(left, right)) if left == lanes_type else None
 
     for operation in operations:
         overload(operation, jit_options={"forceinline": True})(resolve)

@@ -4,6 +4,7 @@ The table is part of the stored format. This script records how it was made; it 
 """
 
 import unicodedata
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -17,7 +18,7 @@ from puffer_core.signatures.constants import (
     MARKED,
     MAX_UNITS_PER_CODE_POINT,
 )
-from puffer_core.signatures.table import MAX_PIECES, TABLE_FILE
+from puffer_core.signatures.table import CLASS_SHIFT, MAX_PIECES, SLOTS, TABLE_FILE, SpellingTable, first_slot
 
 UNICODE_VERSION = "14.0.0"
 
@@ -71,32 +72,45 @@ def marks_and_units(pieces: str) -> list[int]:
     return sums
 
 
-def build() -> dict[str, NDArray[np.uint32]]:
-    entries, irregular, spellings, composed = [], [], [], {}
+def build() -> dict[str, NDArray[Any]]:
+    entries: list[tuple[int, int]] = []
+    irregular: list[list[int]] = []
+    spellings: dict[int, str] = {}
     for point in range(LAST_CODE_POINT + 1):
-        character = chr(point)
-        pieces = fold(character)
-        if pieces == character and not is_mark(character):
+        pieces = fold(chr(point))
+        if pieces == chr(point) and not is_mark(pieces):
             continue
         marks, *units = marks_and_units(pieces)
         if marks or len(units) > 1:
-            entries.append((point, IRREGULAR + len(irregular)))
+            entry = IRREGULAR + len(irregular)
             irregular.append(_padded([marks, *units], 1 + MAX_UNITS_PER_CODE_POINT))
         else:
-            assert units[0] < IRREGULAR
-            entries.append((point, units[0]))
-            if len(pieces) > 1 and unicodedata.normalize("NFC", pieces) == character:
-                composed[units[0]] = point
-        spellings.append(_padded([ord(piece) for piece in pieces], MAX_PIECES))
-    arrays = {
-        "alone": SCRIPTS_WITHOUT_SPACES,
-        "entries": entries,
-        "irregular": irregular,
-        "spellings": spellings,
-        "classes": [unicodedata.combining(chr(point)) for point, _ in entries],
-        "composed": sorted(composed.items()),
-    }
-    return {name: np.array(rows, np.uint32) for name, rows in arrays.items()}
+            entry = units[0]
+            assert entry < IRREGULAR
+        entries.append((point, entry))
+        if entry >= IRREGULAR or entry & MARKED:
+            # Only letters with the same marks in another order, such as ǖ and ṻ, may share a unit.
+            assert sorted(spellings.setdefault(entry, pieces)) == sorted(pieces)
+    arrays = {"alone": SCRIPTS_WITHOUT_SPACES, "entries": entries, "irregular": irregular}
+    table = {name: np.array(rows, np.uint32) for name, rows in arrays.items()}
+    return table | {f"spelling_{name}": array for name, array in _spelling(spellings)._asdict().items()}
+
+
+def _spelling(spellings: dict[int, str]) -> SpellingTable:
+    slots = np.zeros(SLOTS, np.uint16)
+    letters, rows = [0], [[0] * MAX_PIECES]
+    for entry, pieces in spellings.items():
+        slot = first_slot(entry)
+        while slots[slot]:
+            slot = (slot + 1) % SLOTS
+        slots[slot] = len(rows)
+        composed = unicodedata.normalize("NFC", pieces)
+        letters.append(ord(composed) if entry < IRREGULAR and len(composed) == 1 else 0)
+        row = [unicodedata.combining(piece) << CLASS_SHIFT | ord(piece) for piece in pieces]
+        if all(map(unicodedata.combining, pieces[1:])):
+            row[1:] = sorted(row[1:])
+        rows.append(_padded(row, MAX_PIECES))
+    return SpellingTable(slots, *(np.array(array, np.uint32) for array in ([0, *spellings], letters, rows)))
 
 
 def _padded(row: list[int], width: int) -> list[int]:

@@ -6,19 +6,21 @@ from numpy.typing import NDArray
 from puffer_core.jit import inlined, subroutine
 from puffer_core.signatures.constants import EMPTY, GOLDEN32, GOLDEN64, MIX64_FIRST
 from puffer_core.signatures.lanes import (
+    LANE_NUMBERS,
     LANES,
+    Lanes,
     append,
     first_lanes,
     get,
     lanes_below,
     load,
     minimum,
+    put,
     spread,
     store,
     where_below,
 )
 from puffer_core.signatures.mixing import mix32, mix64
-from puffer_core.signatures.shingles import LANE_NUMBERS
 
 _STRIDE = 512  # shingles between looks at the largest minimum
 
@@ -28,6 +30,7 @@ def fill_bins(
     shingles: NDArray[np.uint32], count: int, minima: NDArray[np.uint32], bins: int, spare: NDArray[np.uint32]
 ) -> bool:
     """Lower `minima` by shingles[:count], and tell whether every bin is now filled."""
+    store(shingles, count, EMPTY)
     largest = _largest(minima, bins)
     for start in range(0, count, _STRIDE):
         stop = min(start + _STRIDE, count)
@@ -38,9 +41,8 @@ def fill_bins(
             hopeful = 0
             for at in range(start, stop, LANES):
                 values = load(shingles, at)
-                hopeful = append(
-                    spare, hopeful, values, lanes_below(values, largest) & first_lanes(stop - at)
-                )
+                hopeful = append(spare, hopeful, values, lanes_below(values, largest))
+            store(spare, hopeful, EMPTY)
             _lower(spare, 0, hopeful, minima, bins)
         largest = _largest(minima, bins)
     return bool(largest != EMPTY)
@@ -58,10 +60,11 @@ def _largest(minima: NDArray[np.uint32], bins: int) -> np.uint32:
 def _lower(
     shingles: NDArray[np.uint32], start: int, stop: int, minima: NDArray[np.uint32], bins: int
 ) -> None:
-    for at in range(start, stop):
-        value = get(shingles, at)
-        place = np.uint64((value & 0xFFFF) * bins >> 16)
-        minima[place] = min(minima[place], value)
+    for at in range(start, stop, LANES):
+        for lane in range(LANES):
+            value = get(shingles, at + lane)
+            place = (value & 0xFFFF) * bins >> 16
+            put(minima, place, min(get(minima, place), value))
 
 
 @subroutine
@@ -74,20 +77,29 @@ def fill_reserves(
     bins: int,
     spare: NDArray[np.uint32],
 ) -> None:
-    """Lower the reserve of each bin that is still empty: classic MinHash, eight bins at a time."""
+    """Lower the reserve of each bin that is still empty: classic MinHash, sixteen bins at a time."""
     empty = 0
     for at in range(0, bins, LANES):
         unfilled = ~lanes_below(load(minima, at), EMPTY) & first_lanes(bins - at)
         empty = append(spare, empty, load(LANE_NUMBERS, 0) + at, unfilled)
-    found = spare[bins + LANES :]
-    for at in range(0, empty, LANES):
-        factors = mix32(load(spare, at) + GOLDEN32)
-        least = spread(EMPTY)
+    found = spare[bins + 2 * LANES :]
+    for at in range(0, empty, 2 * LANES):
+        front, back = reserve_factors(load(spare, at)), reserve_factors(load(spare, at + LANES))
+        least_front = least_back = spread(EMPTY)
         for shingle in range(count):
-            least = minimum(least, factors * low[shingle] + high[shingle])
-        store(found, at, least)
+            scaled, added = get(low, shingle), get(high, shingle)
+            least_front = minimum(least_front, front * scaled + added)
+            least_back = minimum(least_back, back * scaled + added)
+        store(found, at, least_front)
+        store(found, at + LANES, least_back)
     for at in range(empty):
-        reserves[spare[at]] = min(reserves[spare[at]], found[at])
+        place = get(spare, at)
+        put(reserves, place, min(get(reserves, place), get(found, at)))
+
+
+@inlined
+def reserve_factors(bins: Lanes) -> Lanes:
+    return mix32(bins + GOLDEN32)
 
 
 @subroutine

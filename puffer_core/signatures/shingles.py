@@ -4,22 +4,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from puffer_core.jit import inlined, subroutine
-from puffer_core.signatures.constants import ALONE, GOLDEN32, MAX_UNITS_PER_CODE_POINT, SPACE, WORD_BASE
+from puffer_core.signatures.constants import ALONE, GOLDEN32, SPACE, WORD_BASE
 from puffer_core.signatures.lanes import (
+    LANE_NUMBERS,
     LANES,
     SLACK,
+    Lanes,
     append,
-    first_lanes,
+    get,
     lanes_equal,
     load,
+    minimum,
+    put,
     store,
 )
-from puffer_core.signatures.mixing import mix32, mix64
+from puffer_core.signatures.mixing import mix32
 from puffer_core.signatures.normalise import CHUNK_BYTES
 
-# Room for one chunk's units, those kept from the chunk before, and whole-vector writes past the end.
-CAPACITY = CHUNK_BYTES * MAX_UNITS_PER_CODE_POINT + 4 * SLACK
-LANE_NUMBERS = np.arange(LANES, dtype=np.uint32)
+# Room for one chunk's units (never more than its bytes),
+# those kept from the chunk before, and whole-vector writes past the end.
+CAPACITY = CHUNK_BYTES + 4 * SLACK
+_Block = tuple[Lanes, Lanes, Lanes, Lanes]
 
 
 def word_powers() -> NDArray[np.uint64]:
@@ -34,14 +39,14 @@ def word_powers() -> NDArray[np.uint64]:
 def split_words(
     units: NDArray[np.uint32],
     size: int,
-    unfinished: np.uint64,
+    unfinished: int,
     powers: NDArray[np.uint64],
     sums: NDArray[np.uint64],
     ends: NDArray[np.uint32],
     low: NDArray[np.uint32],
     high: NDArray[np.uint32],
     count: int,
-) -> tuple[int, np.uint64]:
+) -> tuple[int, int]:
     """Add the hash of each word that ends in units[:size] to low[:count] and high[:count].
 
     units[size] tells whether the last word ends. Returns the new count and the polynomial of the
@@ -49,26 +54,28 @@ def split_words(
     """
     total = unfinished
     sums[0] = total
-    for at in range(size):
-        total += np.uint64(units[at] if units[at] != SPACE else 0) * powers[1, at]
-        sums[at + 1] = total
-
     words = 0
+    numbers = load(LANE_NUMBERS, 0) + 1
     for at in range(0, size, LANES):
+        for lane in range(LANES):
+            total += (get(units, at + lane) - SPACE) * get(powers, CAPACITY + at + lane)
+            put(sums, at + lane + 1, total)
         here, following = load(units, at), load(units, at + 1)
-        breaks = lanes_equal((here | following) & ALONE, ALONE) | lanes_equal(following, SPACE)
-        last_units = breaks & ~lanes_equal(here, SPACE) & first_lanes(size - at)
-        words = append(ends, words, load(LANE_NUMBERS, 0) + (at + 1), last_units)
+        breaks = lanes_equal(minimum((here | following) & ALONE ^ ALONE, following ^ SPACE), 0)
+        words = append(ends, words, numbers, breaks & ~lanes_equal(here, SPACE))
+        numbers += LANES
+    while words and ends[words - 1] > size:
+        words -= 1
 
-    before = np.uint64(0)
-    new_low, new_high = low[count:], high[count:]
+    before = 0
     for word in range(words):
-        end = ends[word]
-        hashed = mix64((sums[end] - before) * powers[0, end])
-        before = sums[end]
-        new_low[word] = hashed
-        new_high[word] = hashed >> np.uint64(32)
-    return count + words, (total - before) * powers[0, size]
+        end = get(ends, word)
+        total = get(sums, end)
+        hashed = (total - before) * get(powers, end + 1)
+        before = total
+        put(low, count + word, hashed >> 32)
+        put(high, count + word, hashed)
+    return count + words, (get(sums, size) - before) * get(powers, size)
 
 
 @inlined
@@ -84,22 +91,30 @@ def hash_windows(
 ) -> None:
     """out[i] = mix32 of the polynomial in `base` of items[i : i + size].
 
-    These are a rolling hash's values. Doubling the window in a few passes gets eight of them at a time.
+    These are a rolling hash's values. Two passes, over items and then over fours, get 32 at a time.
     """
-    top_bit = 0
-    while size >> (top_bit + 1):
-        top_bit += 1
-    source, width, power = items, 1, base
-    for bit in range(top_bit - 1, -1, -1):
-        if size >> bit & 1:
-            for at in range(0, count - 2 * width, LANES):
-                doubled = load(source, at) * power + load(source, at + width)
-                store(out, at, doubled * base + load(items, at + 2 * width))
-            width, power = 2 * width + 1, power * power * base
-        else:
-            for at in range(0, count - 2 * width + 1, LANES):
-                store(out, at, load(source, at) * power + load(source, at + width))
-            width, power = 2 * width, power * power
-        source = out
-    for at in range(0, count - size + 1, LANES):
-        store(out, at, mix32(load(source, at)))
+    fours, squared = size // 4, base * base
+    if fours:
+        for at in range(0, count - 3, 2 * LANES):
+            for half in (at, at + LANES):
+                front = load(items, half) * base + load(items, half + 1)
+                store(out, half, front * squared + (load(items, half + 2) * base + load(items, half + 3)))
+    for at in range(0, count - size + 1, 4 * LANES):
+        hashes = _load_block(out if fours else items, at)
+        for place in range(at + 4, at + 4 * fours, 4):
+            hashes = _extend(hashes, squared * squared, out, place)
+        for place in range(at + max(4 * fours, 1), at + size):
+            hashes = _extend(hashes, base, items, place)
+        for part in range(4):
+            store(out, at + part * LANES, mix32(hashes[part]))
+
+
+@inlined
+def _load_block(data: NDArray[np.uint32], at: int) -> _Block:
+    return load(data, at), load(data, at + LANES), load(data, at + 2 * LANES), load(data, at + 3 * LANES)
+
+
+@inlined
+def _extend(hashes: _Block, factor: int, data: NDArray[np.uint32], at: int) -> _Block:
+    (a, b, c, d), (next_a, next_b, next_c, next_d) = hashes, _load_block(data, at)
+    return a * factor + next_a, b * factor + next_b, c * factor + next_c, d * factor + next_d

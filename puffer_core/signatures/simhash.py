@@ -5,11 +5,9 @@ from numpy.typing import NDArray
 
 from puffer_core.jit import subroutine
 from puffer_core.signatures import SIMHASH_BITS
-from puffer_core.signatures.constants import GOLDEN32
-from puffer_core.signatures.lanes import LANES, get, load, spread, store
-from puffer_core.signatures.minhash import band_key, band_seed
+from puffer_core.signatures.lanes import LANE_NUMBERS, LANES, get, load, spread, store
+from puffer_core.signatures.minhash import band_key, band_seed, reserve_factors
 from puffer_core.signatures.mixing import mix32, mix64
-from puffer_core.signatures.shingles import LANE_NUMBERS
 
 _MAX_BYTE = 255
 
@@ -25,7 +23,7 @@ def cast_votes(
     """Add to votes[b] the shingles whose 128-bit hash has bit b set."""
     shifts = load(LANE_NUMBERS, 0)
     for quarter in range(SIMHASH_BITS // 32):
-        factor = mix32(spread(quarter + GOLDEN32))
+        factor = reserve_factors(spread(quarter))
         for start in range(0, count, _MAX_BYTE):
             size = min(_MAX_BYTE, count - start)
             for at in range(0, size, LANES):

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from puffer_core.signatures.constants import ALONE, FLAG_BITS, LAST_CODE_POINT
+from puffer_core.signatures.constants import ALONE, FLAG_BITS, GOLDEN32, LAST_CODE_POINT
 
 TABLE_FILE = Path(__file__).with_name("table.npz")
 MAX_PIECES = 4
+CLASS_SHIFT = 24
+SLOTS = 1 << 16
 
 
 class Table(NamedTuple):
@@ -19,13 +21,16 @@ class Table(NamedTuple):
 
 
 class SpellingTable(NamedTuple):
-    """What it takes to write normalised text out again, for a tokenizer."""
+    """How to write marked and irregular entries out again as text, for a tokenizer."""
 
-    rows: NDArray[np.uint16]  # by code point: its row below, or 0 for a base that is already normal
-    pieces: NDArray[np.uint32]  # the folded, decomposed code points; 0 for none
-    classes: NDArray[np.uint32]  # the canonical combining class
-    composed_units: NDArray[np.uint32]  # sorted
-    composed_points: NDArray[np.uint32]
+    slots: NDArray[np.uint16]  # a hash table of rows, probed from `first_slot`; row 0 ends the search
+    entries: NDArray[np.uint32]
+    letters: NDArray[np.uint32]  # the composed code point, or 0 if there is none
+    pieces: NDArray[np.uint32]  # decomposed code points, each under its combining class; 0 for none
+
+
+def first_slot(entry: int) -> int:
+    return (entry * GOLDEN32 >> 16) % SLOTS
 
 
 @cache
@@ -42,8 +47,4 @@ def load_table() -> Table:
 @cache
 def load_spelling_table() -> SpellingTable:
     with np.load(TABLE_FILE) as stored:
-        points = stored["entries"][:, 0]
-        rows = np.zeros(LAST_CODE_POINT + 1, np.uint16)
-        rows[points] = np.arange(1, len(points) + 1)
-        pieces, classes = (np.insert(stored[name], 0, 0, axis=0) for name in ("spellings", "classes"))
-        return SpellingTable(rows, pieces, classes, *stored["composed"].T.copy())
+        return SpellingTable(*(stored[f"spelling_{name}"] for name in SpellingTable._fields))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -28,12 +29,12 @@ def fetch_tokenizer_json(name: str) -> str:
 def load_tokenizer(definition: str) -> Any:
     tokenizers = _library()
     try:
-        tokenizer = tokenizers.Tokenizer.from_str(definition)
-    except Exception as error:  # the library raises nothing narrower
+        settings = json.loads(definition) | {"truncation": None, "padding": None}
+        if "dropout" in settings["model"]:
+            settings["model"]["dropout"] = None  # it would make the tokens random
+        return tokenizers.Tokenizer.from_str(json.dumps(settings)).compile()
+    except Exception as error:  # the library raises plain Exception too
         raise UsageError(f"That is not a Hugging Face tokenizer.json: {error}") from error
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return tokenizer
 
 
 @lru_cache(maxsize=2)
