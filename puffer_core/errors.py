@@ -19,3 +19,11 @@ class ConflictError(PufferError):
 
 class DamageError(PufferError):
     """A stored object that is missing or fails its checksum."""
+
+
+class SupersededError(ConflictError):
+    """A run that was started again after later commits made it obsolete. It changed nothing."""
+
+
+class VoidedError(PufferError):
+    """An attempt whose files `gc` has collected. The work must start again under a new id."""

@@ -30,3 +30,15 @@ def in_order(function: Callable[[Item], Result], items: Iterable[Item], workers:
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def on_threads(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> list[Result]:
+    """Like `list(map(...))`. Unlike `in_order`, a slow item holds up no other."""
+    items = list(items)
+    if min(workers, len(items)) <= 1:
+        return list(map(function, items))
+    pool = ThreadPoolExecutor(min(workers, len(items)))
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -108,7 +108,7 @@ class LocalStore(Store):
         target = self._full(path)
         draft = f"{target}.{secrets.token_hex(4)}{UNFINISHED}"
         try:
-            with _inside_folder(draft, lambda: open(draft, "xb")) as file:  # noqa: SIM115
+            with _inside_folder(draft, lambda: open(draft, "xb")) as file:
                 yield file.write
                 file.flush()
                 os.fsync(file.fileno())

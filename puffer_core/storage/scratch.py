@@ -2,9 +2,10 @@
 
 import threading
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
+from puffer_core.errors import DamageError
 from puffer_core.storage.store import Blob, Bytes, Store
 
 
@@ -13,6 +14,7 @@ class Scratch:
 
     def __init__(self, store: Store, room: int) -> None:
         self.store = store
+        self.read_gap = store.read_gap
         self._room = room
         self._held: dict[str, tuple[list[int], list[memoryview]]] = {}
         self._lock = threading.Lock()
@@ -24,16 +26,17 @@ class Scratch:
             self._room -= size
             return True
 
-    def put(self, path: str, pieces: list[memoryview]) -> Blob:
-        """Keeps the pieces themselves, so the caller must not change them."""
-        offsets = list(accumulate((piece.nbytes for piece in pieces), initial=0))
-        if self.reserve(offsets[-1]):
-            self._held[path] = offsets, pieces
-            return Blob(path, offsets[-1], digest="")
-        with self.store.writer(path) as sink:
-            for piece in pieces:
-                sink.write(piece)
-        return sink.blob
+    def put(self, path: str, pieces: Iterable[memoryview], size: int) -> Blob:
+        """`size` is an estimate. The pieces themselves may be kept, so the caller must not change them."""
+        if not self.reserve(size):
+            return self.store.put_all(path, pieces)
+        held = list(pieces)
+        offsets = list(accumulate((piece.nbytes for piece in held), initial=0))
+        self._held[path] = offsets, held
+        return Blob(path, offsets[-1], digest="")
+
+    def damaged(self, path: str, problem: str) -> DamageError:
+        return self.store.damaged(path, problem)
 
     def read_ranges(self, blob: Blob, ranges: Sequence[tuple[int, int]], needed: int) -> Iterator[Bytes]:
         """No range may span two pieces."""

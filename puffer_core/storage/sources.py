@@ -34,6 +34,11 @@ class Sources:
 
     normalise = staticmethod(normalise)
 
+    @staticmethod
+    def resolve(url: str) -> str:
+        """One spelling for a location, whatever links lead to it."""
+        return os.path.realpath(url) if is_local(url) else url
+
     def stat(self, url: str) -> SourceFile | None:
         """None unless `url` is a file."""
         system, path = file_system(url, self.storage_options)

@@ -10,7 +10,7 @@ import msgspec
 import xxhash
 
 from puffer_core.errors import DamageError
-from puffer_core.threads import in_order
+from puffer_core.threads import on_threads
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -135,8 +135,12 @@ class Store(ABC):
             yield Sink(path, write)
 
     def put(self, path: str, data: Any) -> Blob:
+        return self.put_all(path, [data])
+
+    def put_all(self, path: str, pieces: Iterable[Any]) -> Blob:
         with self.writer(path) as sink:
-            sink.write(data)
+            for piece in pieces:
+                sink.write(piece)
         return sink.blob
 
     def find(self, path: str) -> bytes | None:
@@ -173,8 +177,7 @@ class Store(ABC):
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`map`, with as many requests in flight as suit this store."""
-        items = list(items)
-        return list(in_order(function, items, min(self.concurrency, len(items))))
+        return on_threads(function, items, self.concurrency)
 
     def damaged(self, path: str, problem: str) -> DamageError:
         return DamageError(f"{self.url}/{path} {problem}. Run `puffer check`, then `puffer repair`.")

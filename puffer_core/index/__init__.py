@@ -1,0 +1,1 @@
+"""Who holds each band key, and the manifest that says which releases count."""

@@ -1,0 +1,35 @@
+"""Names for the arrays that the index passes around, and small operations on them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Keys = NDArray[np.uint64]
+Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+LAST_KEY = 2**64 - 1
+
+
+def starts_of_runs(values: Array) -> Mask:
+    """True where a value differs from the one before it."""
+    starts = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts
+
+
+def runs_of(values: Array) -> Iterator[tuple[int, slice]]:
+    """Each run of equal integers, as its value and its place."""
+    edges = [*np.flatnonzero(starts_of_runs(values)).tolist(), len(values)]
+    for at in range(len(edges) - 1):
+        yield int(values[edges[at]]), slice(edges[at], edges[at + 1])
+
+
+def expand(starts: Indices, counts: Indices) -> Indices:
+    """The ranges [start, start + count), one after another."""
+    ends = np.cumsum(counts)
+    shifts: Indices = np.repeat(starts - (ends - counts), counts)
+    return shifts + np.arange(len(shifts))

@@ -1,0 +1,77 @@
+"""Stored descriptions of tables and segments, and how their key space is cut into shards."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from puffer_core.rule import Rule
+from puffer_core.storage import Blob
+
+ONE_SHARD_ENTRIES = 1 << 20  # up to here, all bands share one file
+SHARD_ENTRIES = 1 << 24
+
+
+class Section(msgspec.Struct, frozen=True, array_like=True):
+    band: int
+    offset: int
+    entries: int
+    first: int
+    last: int
+    fence_digest: int
+
+
+class Part(msgspec.Struct, frozen=True):
+    """One file of a table."""
+
+    blob: Blob
+    sections: list[Section]
+
+
+class SignatureFile(msgspec.Struct, frozen=True):
+    blob: Blob
+    documents: int
+
+
+class Segment(msgspec.Struct, frozen=True):
+    documents: int  # holders count from 0 through its releases in order
+    parts: list[Part]
+    signatures: list[SignatureFile] = []  # at level 0 only, in the order of positions
+
+    @property
+    def blobs(self) -> list[Blob]:
+        return [part.blob for part in self.parts] + [file.blob for file in self.signatures]
+
+
+class Span(NamedTuple):
+    """The keys of one band from `low` to `high`, both included."""
+
+    band: int
+    low: int
+    high: int
+
+
+def segment_path(segment_id: str) -> str:
+    return f"index/{segment_id}/segment.json"
+
+
+def has_identity_band(rule: Rule) -> bool:
+    """One more band, keyed by the whole signature, lets identical ones match past the bucket limit."""
+    return rule.verifies and rule.bucket_limit is not None
+
+
+def band_count(rule: Rule) -> int:
+    return rule.bands + has_identity_band(rule)
+
+
+def is_verified(rule: Rule, band: int) -> bool:
+    """Otherwise a shared key is a match, and a key stands once, with its earliest holder."""
+    return rule.verifies and band < rule.bands
+
+
+def shards_of(rule: Rule, documents: int) -> list[list[Span]]:
+    """Keys are uniform, so equal ranges hold equal shares. Key 0 means no key, and lies in none."""
+    ranges = max(1, -(-documents // SHARD_ENTRIES))
+    cuts = [(at << 64) // ranges for at in range(ranges + 1)]
+    bands = range(band_count(rule))
+    spans = [Span(band, max(1, cuts[at]), cuts[at + 1] - 1) for band in bands for at in range(ranges)]
+    return [spans] if documents * len(bands) <= ONE_SHARD_ENTRIES else [[span] for span in spans]

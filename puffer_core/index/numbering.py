@@ -1,0 +1,50 @@
+"""Numbers for the documents of several releases: by release, then by position."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from puffer_core.index.arrays import Array, Indices
+from puffer_core.index.manifest import Release
+
+
+def holder_type(documents: int) -> np.dtype[Any]:
+    return np.dtype("<u4" if documents <= 2**32 else "<u8")
+
+
+def shifted(holders: Array, base: int, kind: Any) -> Array:
+    """May change `holders`."""
+    numbers = holders.astype(kind, copy=False)
+    if base:
+        numbers += np.array(base, kind)
+    return numbers
+
+
+class Numbering:
+    def __init__(self, releases: Sequence[Release]) -> None:
+        self.releases = releases
+        self.bases: Indices = np.cumsum([0, *(release.documents for release in releases)])
+        self.commits: Indices = np.array([release.commit for release in releases], np.int64)
+
+    @property
+    def documents(self) -> int:
+        return int(self.bases[-1])
+
+    def base_of(self, commit: int) -> int:
+        return int(self.bases[self.commits.searchsorted(commit)])
+
+    def release_of(self, numbers: Indices) -> Indices:
+        """Indices into `releases`."""
+        return self.bases.searchsorted(numbers, "right") - 1
+
+    def from_holders(self, commits: Sequence[int], holders: Array, kind: Any = np.int64) -> Array:
+        """Renumber the holders of a segment that holds the releases `commits`."""
+        places = self.commits.searchsorted(commits)
+        if places[-1] - places[0] == len(places) - 1:
+            return shifted(holders, int(self.bases[places[0]]), kind)
+        sizes = self.bases[places + 1] - self.bases[places]
+        ends = np.cumsum(sizes)
+        wide = holders.astype(np.int64)
+        shifts = self.bases[places] - (ends - sizes)
+        return np.asarray(wide + shifts[ends.searchsorted(wide, "right")], kind)

@@ -1,0 +1,57 @@
+"""Turns documents' band keys into index keys, sorted band by band."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from puffer_core.index.arrays import Array, Keys
+from puffer_core.index.layout import band_count, has_identity_band
+from puffer_core.index.sorting import sort_entries
+from puffer_core.index.table import Entries
+from puffer_core.jit import kernel
+from puffer_core.rule import Rule
+from puffer_core.threads import in_order
+
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def index_keys(rule: Rule, keys: Keys, signatures: Array) -> Keys:
+    """(documents, bands) to (bands, documents), with the identity band if the rule has one."""
+    spread = np.empty((band_count(rule), len(keys)), np.uint64)
+    keys = np.require(keys, requirements=["C", "W"])
+    _spread(keys, spread)
+    if has_identity_band(rule):
+        _identify(keys, signatures, spread[-1])
+    return spread
+
+
+def sorted_bands(keys: Keys, workers: int) -> Iterator[Entries]:
+    """Each band of `index_keys`, with row numbers as values."""
+    rows = np.arange(keys.shape[1], dtype=np.uint32)
+    return in_order(lambda band: Entries(band, *sort_entries(keys[band], rows)), range(len(keys)), workers)
+
+
+@kernel
+def _spread(keys: Keys, out: Keys) -> None:
+    """An odd factor loses nothing, keeps 0, and spreads keys made elsewhere over all key ranges."""
+    documents, bands = keys.shape
+    for start in range(0, documents, 256):
+        for band in range(bands):
+            for row in range(np.uint64(start), np.uint64(min(start + 256, documents))):
+                out[band, row] = keys[row, band] * _SPREAD
+
+
+@kernel
+def _identify(keys: Keys, signatures: Array, out: Keys) -> None:
+    """Hashes the band keys too, so that two documents that share this key match under the rule."""
+    padded = np.zeros(-(-signatures.shape[1] // 8) * 8, np.uint8)
+    words = padded.view(np.uint64)
+    for row in range(len(keys)):
+        for at in range(signatures.shape[1]):
+            padded[at] = signatures[row, at]
+        state = np.uint64(0)
+        for word in keys[row]:
+            state = ((state >> np.uint64(32)) ^ state ^ word) * _SPREAD
+        for word in words:
+            state = ((state >> np.uint64(32)) ^ state ^ word) * _SPREAD
+        out[row] = max(state, np.uint64(1)) if keys[row, 0] else np.uint64(0)

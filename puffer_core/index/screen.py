@@ -1,0 +1,148 @@
+"""Screens documents against history, one sorted batch of a band at a time."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from puffer_core.index.arrays import Array, Indices, Keys, expand, runs_of, starts_of_runs
+from puffer_core.index.layout import Span, is_verified
+from puffer_core.index.leaders import leaders_of
+from puffer_core.index.manifest import SegmentRef
+from puffer_core.index.matches import FirstMatches, Matches, matches
+from puffer_core.index.merge import Feed
+from puffer_core.index.probe import Probes
+from puffer_core.index.sorting import sorting_order
+from puffer_core.index.table import Entries
+from puffer_core.index.view import View
+
+# Most documents match one of a key's first holders, so signatures are read in growing rounds.
+_FIRST_ROUND = 4
+_GROWTH = 16
+
+
+class _Questions(NamedTuple):
+    """Documents with candidates: the earlier holders of their key, which are `holders[start:stop]`."""
+
+    documents: Indices
+    start: Indices
+    stop: Indices
+
+    def only(self, which: Array | slice) -> "_Questions":
+        return _Questions(self.documents[which], self.start[which], self.stop[which])
+
+
+class Screen:
+    """A holder counts only if its release is earlier than the document's, whatever `segments` hold."""
+
+    def __init__(
+        self,
+        view: View,
+        segments: Sequence[SegmentRef],
+        first_matches: FirstMatches,
+        signatures_at_once: int,
+        emit: Callable[[Matches], None],
+    ) -> None:
+        self._view, self._segments, self._first_matches = view, segments, first_matches
+        self._at_once, self._emit = signatures_at_once, emit
+        self.crowded_keys = 0
+
+    def probe(self, entries: Entries) -> None:
+        """Emit the earliest match of each entry, whose value is a document's number in the view."""
+        band, keys, documents = entries
+        starts = starts_of_runs(keys)
+        edges = None if starts.all() else np.append(np.flatnonzero(starts), len(keys))
+        distinct = keys if edges is None else keys[edges[:-1]]
+        hits = self._holders_of(band, distinct)
+        if hits is None:
+            half = len(distinct) // 2 if edges is None else edges[len(distinct) // 2]
+            self.probe(Entries(band, keys[:half], documents[:half]))
+            self.probe(Entries(band, keys[half:], documents[half:]))
+            return
+
+        # Within a release, a key's holders are stored in the order of the rule, which a stable sort keeps.
+        probes, holders = hits
+        numbering = self._view.numbering
+        places = probes * len(numbering.releases) + numbering.release_of(holders)
+        order = sorting_order(places)
+        probes, holders, places = probes[order], holders[order], places[order]
+        start = np.flatnonzero(starts_of_runs(probes))
+        probes = rows = probes[start]
+        if edges is not None:
+            counts = edges[probes + 1] - edges[probes]
+            rows, probes, start = expand(edges[probes], counts), probes.repeat(counts), start.repeat(counts)
+        asking = documents[rows].astype(np.int64)
+        stop = places.searchsorted(probes * len(numbering.releases) + numbering.release_of(asking))
+        questions = _Questions(asking, start, stop).only(start < stop)
+
+        if is_verified(self._view.rule, band):
+            self._verify(questions, holders)
+        else:
+            witnesses = holders[questions.start]
+            ranks = self._view.load(witnesses, with_signatures=False).ranks
+            self._answer(questions.documents, witnesses, ranks, self._view.rule.positions)
+
+    def _holders_of(self, band: int, keys: Keys) -> tuple[Indices, Indices] | None:
+        """Each holder of a key, beside the key's index. None if they are too many to hold at once."""
+        probes = Probes(keys)
+        room = 4 * self._at_once if len(keys) > 1 else np.inf
+        sizes: list[int] = []
+
+        def search(feed: Feed) -> list[tuple[Indices, Indices]]:
+            hits = []
+            for found, holders in probes.find_in(feed.section) if sum(sizes) <= room else ():
+                hits.append((found, feed.renumber(holders)))
+                sizes.append(len(found))
+            return hits
+
+        feeds = self._view.feeds(self._segments, Span(band, int(keys[0]), int(keys[-1])))
+        hits = [hit for some in self._view.store.each(search, feeds) for hit in some]
+        if sum(sizes) > room:
+            return None
+        found, holders = zip((np.empty(0, np.int64),) * 2, *hits, strict=True)
+        return np.concatenate(found), np.concatenate(holders)
+
+    def _verify(self, questions: _Questions, holders: Indices) -> None:
+        reach = _FIRST_ROUND
+        while len(questions.documents):
+            firsts = np.flatnonzero(starts_of_runs(questions.start))
+            depths = np.minimum(np.maximum.reduceat(questions.stop, firsts) - questions.start[firsts], reach)
+            askers = np.diff(firsts, append=len(questions.start))
+            is_open = np.zeros(len(questions.documents), bool)
+            for _, keys in runs_of((depths + askers).cumsum() // self._at_once):
+                some = slice(firsts[keys.start], firsts[keys.start] + askers[keys].sum())
+                is_open[some] = self._round(questions.only(some), holders, depths[keys], askers[keys])
+            questions, reach = questions.only(is_open), reach * _GROWTH
+
+    def _round(self, questions: _Questions, holders: Indices, depths: Indices, askers: Indices) -> Array:
+        """Compare with the first `depths` holders of each key. Returns who needs a deeper round."""
+        candidates = holders[expand(questions.start[askers.cumsum() - askers], depths)]
+        signatures, ranks = self._view.load(np.concatenate([candidates, questions.documents]))
+        keys = np.arange(len(depths))
+        leaders = leaders_of(keys.repeat(depths), signatures[: len(candidates)], self._view.rule.bucket_limit)
+
+        key = keys.repeat(askers)
+        first = (depths.cumsum() - depths)[key]
+        seen = np.minimum(questions.stop - questions.start, depths[key])
+        found, agreement = self._first_matches(
+            signatures[len(candidates) :],
+            signatures[leaders.rows],
+            leaders.start[first],
+            leaders.rows.searchsorted(first + seen),
+        )
+        witnesses = leaders.rows[found[found >= 0]]
+        self._answer(
+            questions.documents[found >= 0], candidates[witnesses], ranks[witnesses], agreement[found >= 0]
+        )
+
+        surplus = np.append(0, leaders.is_surplus.cumsum())
+        gives_up = (found < 0) & (surplus[first + seen] > surplus[first])
+        self.crowded_keys += len(np.unique(key[gives_up]))
+        is_open: Array = (found < 0) & ~gives_up & (seen < questions.stop - questions.start)
+        return is_open
+
+    def _answer(self, documents: Indices, witnesses: Indices, ranks: Keys, agreement: Array | int) -> None:
+        numbering = self._view.numbering
+        releases = numbering.release_of(witnesses)
+        positions = witnesses - numbering.bases[releases]
+        self._emit(matches(documents, numbering.commits[releases], ranks, positions, agreement))

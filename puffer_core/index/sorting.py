@@ -1,0 +1,96 @@
+"""A stable radix sort of keys with their values."""
+
+import numpy as np
+
+from puffer_core.index.arrays import Array, Indices, Keys
+from puffer_core.jit import kernel
+
+_FITS_CACHE = 8192  # a piece this small is sorted by one more pass, with about two bins a key
+_WIDE_BITS = 9
+_FEW = 24
+
+
+def sort_entries(keys: Keys, values: Array) -> tuple[Keys, Array]:
+    """`values` are uint32 or uint64."""
+    sorted_keys, sorted_values = np.empty(len(keys), np.uint64), np.empty(len(keys), values.dtype)
+    keys, values = np.require(keys, requirements=["C", "W"]), np.require(values, requirements=["C", "W"])
+    _sort(keys, values, sorted_keys, sorted_values)
+    return sorted_keys, sorted_values
+
+
+def sorting_order(numbers: Array) -> Indices:
+    """A stable `argsort` of 64-bit integers that are not negative."""
+    return sort_entries(numbers.view(np.uint64), np.arange(len(numbers), dtype=np.uint32))[1].astype(np.int64)
+
+
+@kernel
+def _sort(keys: Keys, values: Array, out_keys: Keys, out_values: Array) -> None:
+    """Most significant digit first. Digits come from each piece's own range, so skew costs little."""
+    ends = np.empty(4 * _FITS_CACHE + 1, np.uint32)
+    spare_keys, spare_values = np.empty(_FITS_CACHE, keys.dtype), np.empty(_FITS_CACHE, values.dtype)
+    pieces = [(0, len(keys))]
+    from_keys, from_values = keys, values
+    is_first = True
+    while pieces:
+        start, stop = pieces.pop()
+        size = stop - start
+        to_keys, to_values = out_keys[start:stop], out_values[start:stop]
+        if not is_first:
+            if size > len(spare_keys):
+                spare_keys, spare_values = np.empty(size, keys.dtype), np.empty(size, values.dtype)
+            from_keys, from_values = spare_keys[:size], spare_values[:size]
+            for at in range(size):
+                from_keys[at] = to_keys[at]
+                from_values[at] = to_values[at]
+        is_first = False
+
+        low, high = ~np.uint64(0), np.uint64(0)
+        for at in range(size):
+            low, high = min(low, from_keys[at]), max(high, from_keys[at])
+        most_bins = np.uint64(1 << _WIDE_BITS if size > _FITS_CACHE else 4 * size + 1)
+        shift = np.uint64(0)
+        while size and (high - low) >> shift >= most_bins:
+            shift += np.uint64(1)
+        bins = np.int64((high - low) >> shift) + 1 if size else 0
+
+        ends[:bins] = 0
+        for at in range(size):
+            ends[(from_keys[at] - low) >> shift] += np.uint32(1)
+        total, largest = np.uint32(0), np.uint32(0)
+        for digit in range(bins):
+            count = ends[digit]
+            ends[digit] = total
+            total, largest = np.uint32(total + count), max(largest, count)
+        for at in range(size):
+            key = from_keys[at]
+            bin_of_key = (key - low) >> shift
+            place = ends[bin_of_key]
+            ends[bin_of_key] = place + np.uint32(1)
+            to_keys[place] = key
+            to_values[place] = from_values[at]
+        if shift == 0:
+            continue
+
+        # Crowded bins become pieces. Between them, no key is more than a few places from home.
+        done = 0
+        if largest > _FEW:
+            for digit in range(bins):
+                begin, end = int(np.int64(ends[digit - 1])) if digit else 0, int(np.int64(ends[digit]))
+                if end - begin > _FEW:
+                    _insertion_sort(to_keys, to_values, done, begin)
+                    pieces.append((start + begin, start + end))
+                    done = end
+        _insertion_sort(to_keys, to_values, done, size)
+
+
+@kernel
+def _insertion_sort(keys: Keys, values: Array, start: int, stop: int) -> None:
+    one = np.uint64(1)
+    for at in range(np.uint64(start + 1), np.uint64(stop)):
+        key = keys[at]
+        if keys[at - one] > key:
+            value, place = values[at], np.uint64(at)
+            while place > np.uint64(start) and keys[place - one] > key:
+                keys[place], values[place] = keys[place - one], values[place - one]
+                place -= one
+            keys[place], values[place] = key, value

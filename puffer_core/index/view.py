@@ -1,0 +1,76 @@
+"""Read access to the segments and signatures of a list of releases."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from puffer_core.index.arrays import Array, Indices, runs_of
+from puffer_core.index.layout import Segment, Span, segment_path
+from puffer_core.index.manifest import Release, SegmentRef
+from puffer_core.index.merge import Feed
+from puffer_core.index.numbering import Numbering, holder_type
+from puffer_core.index.signature_files import Stored, read_signatures
+from puffer_core.index.sorting import sorting_order
+from puffer_core.index.table import sections_of
+from puffer_core.rule import Rule
+from puffer_core.storage.sealed import Shelf
+
+
+class View:
+    """Documents are named by their number in `releases`. `unsaved` holds segments not yet stored."""
+
+    def __init__(
+        self,
+        shelf: Shelf,
+        rule: Rule,
+        releases: Sequence[Release],
+        unsaved: Mapping[str, Segment] | None = None,
+    ) -> None:
+        self.store, self.rule = shelf.store, rule
+        self.numbering = Numbering(releases)
+        self._shelf, self._unsaved = shelf, unsaved or {}
+
+    def segment(self, segment_id: str) -> Segment:
+        return self._unsaved.get(segment_id) or self._shelf.get(segment_path(segment_id), Segment)
+
+    def feeds(self, segments: Sequence[SegmentRef], span: Span, kind: Any = np.int64) -> list[Feed]:
+        """The sections that reach into `span`. Their holders come out as numbers of type `kind`."""
+        described = self.store.each(lambda ref: self.segment(ref.id), segments)
+        return [
+            Feed(section, partial(self.numbering.from_holders, ref.commits, kind=kind))
+            for ref, segment in zip(segments, described, strict=True)
+            for section in sections_of(self.store, segment.parts, holder_type(segment.documents), *span)
+        ]
+
+    def level_0(self, release: Release, span: Span, wanted: Array | None = None) -> list[Feed]:
+        """A release's own entries. `wanted` has one bit for each of its positions."""
+        feeds = self.feeds([SegmentRef(release.segment, 0, (release.commit,))], span, np.uint64)
+        if wanted is None:
+            return feeds
+        share = int(np.bitwise_count(wanted).sum()) / release.documents
+        return [feed._replace(wanted=wanted, share=share) for feed in feeds]
+
+    def load(self, numbers: Indices, with_signatures: bool = True) -> Stored:
+        """Reads in the order of `numbers` sorted, so each stored block is read once."""
+        width = self.rule.signature_bytes if with_signatures else 0
+        out = Stored(np.empty((len(numbers), width), np.uint8), np.zeros(len(numbers), np.uint64))
+        numbering = self.numbering
+        if not width and not any(release.ranked for release in numbering.releases):
+            return out
+        places = sorting_order(numbers)
+        ordered = numbers[places]
+
+        def read(item: tuple[int, slice]) -> None:
+            index, run = item
+            release = numbering.releases[index]
+            if width or release.ranked:
+                files = self.segment(release.segment).signatures
+                positions = ordered[run] - numbering.bases[index]
+                read_signatures(
+                    self.store, files, self.rule.signature_bytes, release.ranked, positions, places[run], out
+                )
+
+        self.store.each(read, runs_of(numbering.release_of(ordered)))
+        return out
