@@ -1,1 +1,23 @@
 """Incremental fuzzy deduplication of a growing text corpus."""
+
+from puffer_core.corpus import Corpus
+from puffer_core.errors import ConflictError, DamageError, InputError, PufferError, UsageError
+from puffer_core.results import IngestReport, Status, WithdrawReport
+from puffer_core.rule import Rule
+from puffer_core.stages.spark import SparkRunner
+from puffer_core.version import __version__
+
+__all__ = [
+    "ConflictError",
+    "Corpus",
+    "DamageError",
+    "IngestReport",
+    "InputError",
+    "PufferError",
+    "Rule",
+    "SparkRunner",
+    "Status",
+    "UsageError",
+    "WithdrawReport",
+    "__version__",
+]

@@ -1,0 +1,1 @@
+"""The stages of ingest, withdrawal and upkeep, and what runs them."""

@@ -1,0 +1,117 @@
+"""Gathers signed documents into chunks, and stores each: its sorted keys, its signatures and its ids."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from puffer_core.documents.arrays import strings
+from puffer_core.index.arrays import Array, Keys
+from puffer_core.index.layout import Part, Section, SignatureFile, band_count
+from puffer_core.index.runs import index_keys, sorted_bands
+from puffer_core.index.signature_files import write_signatures
+from puffer_core.index.table import encode
+from puffer_core.stages.attempt import Attempt
+from puffer_core.stages.records import Chunk, IdType
+from puffer_core.stages.tables import put_table
+
+MOST_DOCUMENTS = 1 << 20
+_ID_BYTES = 100
+
+
+class Batch(NamedTuple):
+    keys: Keys
+    signatures: Array
+    ranks: Keys | None = None
+    ids: pa.Array | None = None
+    problems: pa.Array | None = None
+
+    def part(self, start: int, stop: int) -> "Batch":
+        return Batch(*(None if column is None else column[start:stop] for column in self))  # type: ignore[arg-type]
+
+
+class SignedChunk(msgspec.Struct, frozen=True):
+    chunk: Chunk
+    run: Part
+    signatures: SignatureFile | None
+    empty: int
+    id_type: IdType | None
+
+
+class ChunkWriter:
+    def __init__(self, attempt: Attempt, threads: int) -> None:
+        self._attempt, self._threads = attempt, threads
+        bands, signature_bytes = band_count(attempt.rule), attempt.rule.signature_bytes
+        # Writing a chunk takes about as much again, for its witnesses and its removal list.
+        self._capacity = attempt.fits(20 * bands + 3 * signature_bytes + 120, MOST_DOCUMENTS)
+        self._id_room = self._capacity * _ID_BYTES
+        self._batches: list[Batch] = []
+        self._documents = self._id_bytes = 0
+        self._chunks: list[SignedChunk] = []
+
+    def add(self, batch: Batch) -> None:
+        start = 0
+        while start < len(batch.keys):
+            part = batch.part(start, start + self._capacity - self._documents)
+            self._batches.append(part)
+            self._documents += len(part.keys)
+            self._id_bytes += 0 if part.ids is None else part.ids.nbytes
+            start += len(part.keys)
+            if self._documents == self._capacity or self._id_bytes > self._id_room:
+                self.flush()
+
+    def flush(self) -> list[SignedChunk]:
+        """Store what has gathered. Returns every chunk so far."""
+        if self._batches:
+            self._chunks.append(self._store())
+            self._batches, self._documents, self._id_bytes = [], 0, 0
+        return self._chunks
+
+    def _store(self) -> SignedChunk:
+        attempt, batches = self._attempt, self._batches
+        signatures = _joined([batch.signatures for batch in batches])
+        ranks = (
+            None if batches[0].ranks is None else _joined([b.ranks for b in batches if b.ranks is not None])
+        )
+        keys = index_keys(attempt.rule, _joined([batch.keys for batch in batches]), signatures)
+
+        path = attempt.new_path("work", "run-*")
+        sections: list[Section] = []
+        pieces = encode(path, sorted_bands(keys, self._threads), sections)
+        run = Part(attempt.scratch.put(path, pieces, keys.size * 12), sections)
+        stored = None
+        if signatures.shape[1] or ranks is not None:
+            stored = write_signatures(
+                attempt.store, attempt.new_path("index", "signatures-*"), signatures, ranks
+            )
+
+        kinds = {batch.ids.type for batch in batches if batch.ids is not None}
+        id_type: IdType | None = None if not kinds else "int" if kinds == {pa.int64()} else "string"
+        quarantined = sum(len(b.problems) - b.problems.null_count for b in batches if b.problems is not None)
+        ids = None
+        if id_type or quarantined:
+            columns = {
+                "id": self._column([b.ids for b in batches], pa.int64() if id_type == "int" else pa.string()),
+                "problem": self._column([batch.problems for batch in batches], pa.string()),
+            }
+            ids = put_table(attempt.store, attempt.new_path("releases", "ids-*.parquet"), pa.table(columns))
+        keyless = np.flatnonzero(keys[0] == 0)
+        empty = int((~keys[:, keyless].any(axis=0)).sum()) - quarantined
+        return SignedChunk(Chunk(self._documents, ids, quarantined), run, stored, empty, id_type)
+
+    def _column(self, arrays: list[pa.Array | None], kind: pa.DataType) -> pa.ChunkedArray:
+        def conformed(array: pa.Array | None, batch: Batch) -> pa.Array:
+            if array is None:
+                return pa.nulls(len(batch.keys), kind)
+            return array if array.type == kind else array.cast(kind)
+
+        return pa.chunked_array(map(conformed, arrays, self._batches), kind)
+
+
+def problem_column(problems: dict[int, str], rows: int) -> pa.Array | None:
+    return strings([problems.get(row) for row in range(rows)]) if problems else None
+
+
+def _joined(arrays: list[Array]) -> Array:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

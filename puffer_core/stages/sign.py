@@ -1,0 +1,131 @@
+"""Stage: read a slice of files and sign their documents."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from puffer_core.documents.files import DocumentFile, open_documents
+from puffer_core.errors import UsageError
+from puffer_core.index.arrays import Array
+from puffer_core.index.signature_files import ranks_of
+from puffer_core.options import Scorer
+from puffer_core.stages.chunks import Batch, ChunkWriter, SignedChunk, problem_column
+from puffer_core.stages.ingest_job import IngestJob
+from puffer_core.stages.inputs import SMALL_INPUT, open_input
+from puffer_core.stages.job import Stage
+from puffer_core.stages.plan import weight_of
+from puffer_core.stages.records import FileRecord
+from puffer_core.threads import in_order
+
+KEYS_FILE = "keys"  # the one "file" of a release that came as keys
+_EXPANSION = 8  # a generous guess at decoded bytes for each stored byte
+_scoring = threading.Lock()  # a user's model is rarely safe to call from two threads
+
+
+class SignedSlice(msgspec.Struct, frozen=True):
+    files: list[FileRecord]
+    chunks: list[SignedChunk]
+    device: str
+
+
+def sign(job: IngestJob, shard: int, threads: int) -> SignedSlice:
+    attempt, reading = job.attempt, job.plan.reading
+    start, stop = job.plan.slices[shard]
+    # One reader feeds several signers, and a slice that outweighs the others gets more of them.
+    share = -(-attempt.workers * weight_of(job.plan.files[start:stop]) // job.plan.weight)
+    threads = max(threads, share)
+    files: list[FileRecord] = []
+
+    def sign_batch(item: tuple[DocumentFile, pa.Table, int]) -> Batch:
+        file, records, first_row = item
+        texts, ids, scores, problems = file.extract(
+            records, first_row, reading.columns, reading.bad_rows != "error"
+        )
+        if reading.quality_function:
+            scores = _score(job.scorer, texts)
+        ranks = None if scores is None else ranks_of(scores)
+        return Batch(*attempt.signer.sign(texts), ranks, ids, problem_column(problems, len(texts)))
+
+    chunks = ChunkWriter(attempt, threads)
+    for batch in in_order(sign_batch, _read(job, range(start, stop), files.append), threads):
+        chunks.add(batch)
+        job.advance(SIGN.name, len(batch.keys), None)
+    return SignedSlice(files, chunks.flush(), attempt.signer.device)
+
+
+def sign_keys(job: IngestJob, batches: Iterable[Any]) -> SignedSlice:
+    """Stands in for `sign` when the keys were computed elsewhere."""
+    chunks, digest, rows = ChunkWriter(job.attempt, job.attempt.workers), xxhash.xxh3_128(), 0
+    for keys in batches:
+        if not isinstance(keys, np.ndarray) or keys.dtype != np.uint64 or keys.shape[1:] != (job.rule.bands,):
+            found = (
+                f"{keys.dtype} of shape {keys.shape}" if isinstance(keys, np.ndarray) else type(keys).__name__
+            )
+            raise UsageError(
+                f"Keys must be uint64 arrays of shape (documents, {job.rule.bands}); got {found}."
+            )
+        # A caller may fill the same array again for its next batch.
+        keys = np.array(keys, order="C", copy=None if isinstance(batches, list) else True)
+        digest.update(keys.data)
+        rows += len(keys)
+        chunks.add(Batch(keys, np.empty((len(keys), 0), np.uint8)))
+        job.advance(SIGN.name, len(keys), None)
+    return SignedSlice([FileRecord(KEYS_FILE, None, digest.hexdigest(), rows)], chunks.flush(), "cpu")
+
+
+def _read(
+    job: IngestJob, numbers: range, finished: Callable[[FileRecord], None]
+) -> Iterator[tuple[DocumentFile, pa.Table, int]]:
+    """Each batch of records, with its file and its first row."""
+    attempt, plan, sources = job.attempt, job.plan, job.site.sources
+    batch_bytes = attempt.fits(16, attempt.signer.batch_bytes)
+    # Short texts are outweighed by their signatures.
+    most_rows = attempt.fits(8 * (8 * job.rule.bands + job.rule.signature_bytes), 1 << 20)
+    ahead = min(len(numbers), attempt.fits(4 * SMALL_INPUT, job.store.concurrency))
+    contents = in_order(lambda number: open_input(sources, plan.files[number].source), numbers, ahead)
+    is_small = job.writes_files and plan.weight * _EXPANSION < attempt.budget.memory // 4
+    for number, content in zip(numbers, contents, strict=True):
+        path, source = plan.files[number].path, plan.files[number].source
+        held = is_small and attempt.scratch.reserve(source.size)
+        tables: list[pa.Table] = []
+        rows = 0
+        with open_documents(content.open, path) as file:
+            file.require(plan.reading.columns)
+            for records in file.records(batch_bytes, None if held else plan.reading.columns):
+                held = held and attempt.scratch.reserve(records.nbytes)
+                tables = [*tables, records] if held else []
+                for first in range(0, len(records), most_rows):
+                    yield file, records.slice(first, most_rows), rows + first
+                rows += len(records)
+        if held:
+            job.decoded[number] = file, tables
+        finished(FileRecord(path, source, content.digest, rows))
+
+
+def _score(scorer: Scorer | None, texts: pa.Array) -> Array:
+    if scorer is None:
+        raise UsageError("This release is scored by a function, and none was passed.")
+    encoded = texts.cast(pa.large_binary()).to_pylist()
+    with _scoring:
+        scores = np.asarray(scorer([(text or b"").decode(errors="replace") for text in encoded]), np.float64)
+    if scores.shape != (len(texts),):
+        raise UsageError(
+            f"The quality function gave shape {scores.shape} for {len(texts)} texts: one score each."
+        )
+    return scores
+
+
+SIGN = Stage("sign", SignedSlice, lambda job: len(job.plan.slices), sign)
+
+
+def signed_chunks(job: IngestJob) -> list[SignedChunk]:
+    return [chunk for signed in job.outputs(SIGN) for chunk in signed.chunks]
+
+
+def documents_of(job: IngestJob) -> int:
+    return sum(signed.chunk.documents for signed in signed_chunks(job))

@@ -1,0 +1,156 @@
+"""Ingest and compaction as separate steps for a scheduler. Steps share only the store and a small ticket.
+
+Each step can be run again at any time. Once its attempt has ended, a step changes nothing.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from puffer_core.errors import SupersededError, VoidedError
+from puffer_core.index.tiers import due_merges
+from puffer_core.options import CompactOptions, IngestOptions, Scorer, locations
+from puffer_core.results import IngestReport, Report
+from puffer_core.rule import Rule
+from puffer_core.stages.attempt import FOLDERS, Attempt, Budget, end_attempt
+from puffer_core.stages.commit import Committed, commit_release
+from puffer_core.stages.compact import MERGE, CompactJob, commit_merges
+from puffer_core.stages.creation import Wanted
+from puffer_core.stages.ingest import finish, ingest, plan_ingest, report_of, tasks_of
+from puffer_core.stages.ingest_job import IngestJob
+from puffer_core.stages.runners import run_task
+from puffer_core.stages.settle import settle_unfinished
+from puffer_core.stages.sign import SignedSlice
+from puffer_core.stages.site import Site
+from puffer_core.storage import Traffic
+from puffer_core.version import __version__
+
+
+class Ticket(Report, frozen=True, kw_only=True):
+    """What a plan hands to the later steps."""
+
+    attempt: str | None  # None if no stage has anything to do
+    tasks: dict[str, int]  # for each stage, in order
+    manifest_version: int
+    rule: Rule | None = None
+    release: str | None = None
+    run_id: str | None = None
+    files: int = 0
+    input_bytes: int = 0
+    created: bool = False
+    code_version: str = __version__
+
+
+class TaskReport(Report, frozen=True, kw_only=True):
+    stage: str
+    task: int
+    shards: int  # 0 if the attempt has ended
+    documents: int = 0
+    device: str | None = None
+    input_digests: dict[str, str]  # at most MOST_DIGESTS; the release's record has them all
+    traffic: Traffic = Traffic()
+
+
+MOST_DIGESTS = 100
+
+
+def plan_step(site: Site, options: IngestOptions, wanted: Wanted) -> Ticket:
+    """`options.run_id` must be set. Raises `SupersededError` for a run that later commits made obsolete."""
+    if options.dry_run and site.log.find_head() is None:
+        return Ticket(attempt=None, tasks=tasks_of(None), manifest_version=0, release=options.release)
+    plan, same, created = plan_ingest(site, options, wanted)
+    budget, attempt = Budget.of(options), None
+    if not same:
+        attempt = Attempt.begin(site, budget, shared=True)
+        IngestJob(attempt, plan).share()
+    head = site.log.head()
+    return Ticket(
+        attempt=attempt.id if attempt else None,
+        tasks=tasks_of(None if same else plan),
+        manifest_version=head.version,
+        rule=head.settings.rule,
+        release=plan.release,
+        run_id=plan.run_id,
+        files=len(plan.files),
+        input_bytes=sum(file.source.size for file in plan.files),
+        created=created,
+    )
+
+
+def stage_step(site: Site, ticket: Ticket, stage: str, task: int, scorer: Scorer | None = None) -> TaskReport:
+    outputs: list[Any] = []
+    if ticket.attempt:
+        # The commit step starts a voided attempt again.
+        with suppress(VoidedError):
+            outputs = run_task(site, ticket.attempt, stage, task, ticket.tasks[stage], scorer)
+    signed = [output for output in outputs if isinstance(output, SignedSlice)]
+    files = [file for one in signed for file in one.files]
+    return TaskReport(
+        stage=stage,
+        task=task,
+        shards=len(outputs),
+        documents=sum(file.rows for file in files),
+        device=signed[0].device if signed else None,
+        input_digests={file.path: file.digest for file in files[:MOST_DIGESTS]},
+        traffic=site.traffic,
+    )
+
+
+def commit_step(site: Site, ticket: Ticket, options: IngestOptions, wanted: Wanted) -> IngestReport:
+    """Raises `SupersededError` for a run that later commits made obsolete."""
+    head = site.log.find_head()
+    live = head.find(options.release) if head else None
+    if live and not live.blocked and options.run_id and live.run_id == options.run_id:
+        replaced = head and any(w.by.run_id == options.run_id for w in head.withdrawals)
+        return report_of(site, Committed("replaced" if replaced else "ingested", live))
+    if ticket.attempt:
+        with suppress(VoidedError):
+            job = IngestJob.resume(site, ticket.attempt, options.quality_function)
+            if not options.dry_run:
+                settle_unfinished(site, job.attempt.budget)
+            with job.attempt.watching_for_gc():
+                report = report_of(site, commit_release(job))
+            if options.dry_run:
+                job.attempt.end(FOLDERS)
+            return replace(report, created=ticket.created, traffic=site.traffic)
+    return replace(ingest(site, options, wanted), traffic=site.traffic)
+
+
+def publish_step(site: Site, ticket: Ticket, report: IngestReport, options: IngestOptions) -> IngestReport:
+    """`report` is the commit step's. Raises `SupersededError` if that release has since gone."""
+    if options.dry_run:
+        return report
+    release = site.log.head().find(report.release)
+    finish(site, report.release, Budget.of(options), locations(options.inputs_at))
+    if ticket.attempt:
+        end_attempt(site, ticket.attempt)
+    if release is None or release.commit != report.commit or release.blocked:
+        raise SupersededError(
+            f"Release {report.release!r} was withdrawn or replaced after this run committed it."
+        )
+    current = report_of(site, Committed(report.outcome, release, report.restoration))
+    return replace(current, created=report.created, traffic=report.traffic.plus(site.traffic))
+
+
+def plan_compaction_step(site: Site, options: CompactOptions) -> Ticket:
+    """The ticket has no attempt unless a merge is due."""
+    head = site.log.find_head()
+    if head is None or not due_merges(head, options.everything):
+        return Ticket(attempt=None, tasks={MERGE.name: 1}, manifest_version=head.version if head else 0)
+    job = CompactJob.of(Attempt.begin(site, Budget.of(options), shared=True), options.everything)
+    job.share()
+    return Ticket(attempt=job.attempt.id, tasks=job.tasks(), manifest_version=job.attempt.base.version)
+
+
+def commit_compaction_step(site: Site, ticket: Ticket) -> int:
+    """Returns how many merges were committed. What is not merged now stays due."""
+    if ticket.attempt is None:
+        return 0
+    merges = 0
+    with suppress(VoidedError):
+        job = CompactJob.resume(site, ticket.attempt)
+        with job.attempt.watching_for_gc():
+            merges = commit_merges(job)
+    end_attempt(site, ticket.attempt)
+    return merges

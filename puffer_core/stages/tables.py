@@ -1,0 +1,27 @@
+"""The corpus's own Parquet files."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from puffer_core.storage import Blob, Store
+
+
+def put_table(store: Store, path: str, table: pa.Table) -> Blob:
+    """Dictionary columns read back as plain strings."""
+    buffer = pa.BufferOutputStream()
+    pq.write_table(
+        table,
+        buffer,
+        compression="zstd",
+        use_dictionary=[field.name for field in table.schema if pa.types.is_dictionary(field.type)],
+        column_encoding={f.name: "DELTA_BINARY_PACKED" for f in table.schema if pa.types.is_integer(f.type)},
+        write_statistics=False,
+        store_schema=False,
+    )
+    return store.put(path, buffer.getvalue())
+
+
+def read_table(store: Store, blob: Blob, columns: Sequence[str] | None = None) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(store.read_blob(blob))).read(columns, use_threads=False)

@@ -1,0 +1,97 @@
+"""Stage: decide each document of a slice, then stage its kept rows and its removal list."""
+
+import msgspec
+from msgspec.structs import replace
+
+from puffer_core.index.matches import no_witnesses
+from puffer_core.stages.dedup import DEDUP
+from puffer_core.stages.ingest_job import IngestJob
+from puffer_core.stages.inputs import require_unchanged
+from puffer_core.stages.job import Stage
+from puffer_core.stages.records import Chunk, FileRecord, ReleaseRecord
+from puffer_core.stages.removals import Fates, RemovalWriter
+from puffer_core.stages.rewrite import Rewriter
+from puffer_core.stages.screen import SCREEN
+from puffer_core.stages.sign import SIGN, signed_chunks
+from puffer_core.stages.spill import fold
+from puffer_core.threads import on_threads
+from puffer_core.version import __version__
+
+
+class Written(msgspec.Struct, frozen=True):
+    files: list[FileRecord]
+    chunks: list[Chunk]
+
+
+def write(job: IngestJob, shard: int, threads: int) -> Written:
+    attempt, record, slices = job.attempt, signed_record(job), job.outputs(SIGN)
+    first_file = sum(len(signed.files) for signed in slices[:shard])
+    first_chunk = sum(len(signed.chunks) for signed in slices[:shard])
+    chunk_numbers = range(first_chunk, first_chunk + len(slices[shard].chunks))
+    matches = [part for done in job.outputs(DEDUP) for part in done.matches]
+    matches += [part for done in job.outputs(SCREEN) for part in done.matches]
+    removals, starts = RemovalWriter(attempt, record, job.history), record.chunk_starts
+
+    def decide(number: int) -> Chunk:
+        witnesses = no_witnesses(record.chunks[number].documents)
+        fold(attempt, matches, starts[number], witnesses)
+        if job.writes_files:
+            fates.of_chunk(number, witnesses)
+        record.chunks[number] = removals.write(number, witnesses)
+        return record.chunks[number]
+
+    def rewrite(number: int) -> FileRecord:
+        file = record.files[number]
+        if file.source and job.writes_files:
+            rewriter = Rewriter(attempt, file, fates.of_file(number), -(-threads * file.rows // max(1, rows)))
+            file = rewriter.from_input(file.source, job.decoded.pop(number, None))
+        elif file.source:
+            require_unchanged(job.site.sources, file, file.source)
+        job.advance(WRITE.name, file.rows, starts[-1])
+        return file
+
+    fates, rows = Fates(job.store, job.rule, record), sum(file.rows for file in slices[shard].files)
+    threads = max(threads, -(-attempt.workers * rows // max(1, starts[-1])))
+    chunks = on_threads(decide, chunk_numbers, threads)
+    # Largest first, so that no thread is left with a large file at the end.
+    numbers = sorted(
+        range(first_file, first_file + len(slices[shard].files)), key=lambda n: -record.files[n].rows
+    )
+    files = dict(zip(numbers, on_threads(rewrite, numbers, threads), strict=True))
+    return Written([files[number] for number in sorted(files)], chunks)
+
+
+WRITE = Stage("write", Written, lambda job: len(job.plan.slices), write, (SCREEN,))
+
+
+def signed_record(job: IngestJob) -> ReleaseRecord:
+    """The release's record, as far as signing settles it."""
+    slices, chunks = job.outputs(SIGN), signed_chunks(job)
+    id_types = {signed.id_type for signed in chunks}
+    return ReleaseRecord(
+        name=job.plan.release,
+        reading=job.plan.reading,
+        files=[file for signed in slices for file in signed.files],
+        chunks=[signed.chunk for signed in chunks],
+        id_type="string" if "string" in id_types else "int" if "int" in id_types else None,
+        empty=sum(signed.empty for signed in chunks),
+        skipped=job.plan.skipped,
+        device=", ".join(sorted({signed.device for signed in slices})),
+        code_version=__version__,
+        run_id=job.plan.run_id,
+    )
+
+
+def written_record(job: IngestJob) -> ReleaseRecord:
+    written = job.outputs(WRITE)
+    crowded = [done.crowded_keys for done in job.outputs(DEDUP)] + [
+        d.crowded_keys for d in job.outputs(SCREEN)
+    ]
+    return replace(
+        signed_record(job),
+        files=[file for one in written for file in one.files],
+        chunks=[chunk for one in written for chunk in one.chunks],
+        screened=job.history.version,
+        crowded_keys=sum(crowded),
+        seconds=job.seconds,
+    )
