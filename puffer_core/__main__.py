@@ -1,0 +1,3 @@
+from puffer_core.cli import main
+
+main()

@@ -1,0 +1,129 @@
+"""Makes a command out of a function of a corpus, adding the options that commands share."""
+
+import inspect
+import json
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import MISSING
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
+
+import typer
+
+from puffer_core.cli.terminal import printable, progress_bars
+from puffer_core.corpus import Corpus
+from puffer_core.errors import UsageError
+from puffer_core.options import Option, options_of
+from puffer_core.results import Report
+from puffer_core.version import __version__
+
+app = typer.Typer(
+    help="Deduplicate a growing text corpus, one release at a time.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+_STORAGE = [
+    Option("storage_option", list[str], None, "KEY=VALUE for fsspec. Keep secrets in the environment."),
+    Option("input_storage_option", list[str], None, "The same for inputs, if they need others."),
+    Option("cache_dir", str, None, "A local folder in which to cache a remote index."),
+    Option("cache_size", str, "10GB", "The cap on that cache."),
+    Option("json", bool, False, "Print one JSON object."),
+]
+
+
+class Shown(NamedTuple):
+    """A command's result, for programs and for people."""
+
+    report: Report
+    lines: Iterable[str]
+    ok: bool = True
+
+
+Open = Callable[..., Corpus]  # takes the keywords of `Corpus` that the shared options leave open
+Command = Callable[..., Shown]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None: ...
+
+
+def command(
+    options: type[Any] | None = None, arguments: Sequence[str] = (), more: Sequence[Option] = ()
+) -> Callable[[Command], Command]:
+    """The function is called with an `Open` and every option as a keyword. `arguments` are positional."""
+
+    def register(function: Command) -> Command:
+        def run(corpus: str, **given: Any) -> None:
+            storage, inputs = (
+                _settings(given.pop("storage_option")),
+                _settings(given.pop("input_storage_option")),
+            )
+            cache = {name: given.pop(name) for name in ("cache_dir", "cache_size")}
+            as_json = given.pop("json")
+            with progress_bars() as progress:
+
+                def open_corpus(**settings: Any) -> Corpus:
+                    return Corpus(
+                        corpus, storage, input_storage_options=inputs, progress=progress, **cache, **settings
+                    )
+
+                shown = function(open_corpus, **given)
+            print(json.dumps(shown.report.to_dict()) if as_json else "\n".join(map(printable, shown.lines)))
+            raise typer.Exit(0 if shown.ok else 1)
+
+        location = Option(
+            "corpus", str, MISSING, "The corpus: a folder, or an fsspec URL such as s3://bucket/web."
+        )
+        every = [location, *(options_of(options) if options else ()), *more, *_STORAGE]
+        parameters = [_parameter(one, one is location or one.name in arguments) for one in every]
+        vars(run)["__signature__"] = inspect.Signature(parameters)
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        app.command(function.__name__, help=function.__doc__)(run)
+        return function
+
+    return register
+
+
+def _parameter(option: Option, is_argument: bool) -> inspect.Parameter:
+    name, kind, default, text = option
+    if any(get_origin(member) is Sequence for member in get_args(kind)):
+        kind, default = list[str], default and MISSING
+    elif kind == str | int:
+        kind = str
+    flag = "--" + name.replace("_", "-")
+    flags = [f"{flag}/--no-{flag[2:]}" if default is True else flag]
+    info = (
+        typer.Argument(help=text)
+        if is_argument
+        else typer.Option(*flags, help=text, show_default=bool(default))
+    )
+    default = inspect.Parameter.empty if default is MISSING else default
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, info]
+    )
+
+
+def _settings(pairs: list[str] | None) -> dict[str, Any] | None:
+    settings = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise UsageError("Write a storage option as KEY=VALUE.")
+        settings[key] = value
+        # Digits stay text: a key or a bucket may be made of them.
+        with suppress(ValueError):
+            if not value.isdigit():
+                settings[key] = json.loads(value)
+    return settings or None
