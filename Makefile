@@ -1,0 +1,44 @@
+# Needs only Python 3.11+ and make. Everything is installed into .venv, at the versions in requirements.lock.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints requirements.lock --editable
+
+.PHONY: run ui test lint bench gpu lock
+
+run: .venv/with-airflow  ## Run the ingest DAG on sample releases, on an embedded Airflow
+	$(BIN)/puffer airflow demo --home .demo
+
+ui: .venv/with-airflow  ## Start the Airflow UI on loopback, and print its login
+	$(BIN)/puffer airflow start --home .demo
+
+test: .venv/with-tests
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+
+lint: .venv/with-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+gpu: .venv/with-gpu  ## The GPU tests and benchmark. Needs no Airflow and, once installed, no network
+	$(BIN)/pytest tests/signatures -m gpu -rs
+	$(BIN)/python -m benchmarks.gpu
+
+bench: .venv/with-bench  ## Install what the benchmarks need; docs/performance.md has their commands
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --all-extras \
+		--group test --group lint --group bench pyproject.toml --output-file requirements.lock
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+WITH_airflow := '.[airflow]'
+WITH_tests := '.[airflow,spark,tokens]' --group test --group lint
+WITH_gpu := '.[gpu]' pytest hypothesis
+WITH_bench := '.[tokens]' --group bench
+
+.venv/with-%: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) $(WITH_$*)
+	@touch $@

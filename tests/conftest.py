@@ -1,0 +1,20 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    from tests.support.s3 import s3_server
+
+    with s3_server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture(params=["local", "s3"])
+def place(request, tmp_path):
+    """The URL and storage options for a new corpus, on each kind of store."""
+    if request.param == "local":
+        return str(tmp_path / "corpus"), None
+    server = request.getfixturevalue("s3")
+    return server.new_url(), server.options
