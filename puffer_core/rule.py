@@ -76,6 +76,8 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         for field in fields:
             _require_choice("a rule option", field, cls.__struct_fields__)
         chosen = PRESETS[name] | fields
+        if chosen.get("shingle") != "token" and "tokenizer" not in fields:
+            chosen.pop("tokenizer", None)
         if threshold is not None:
             if chosen.get("method") == "simhash":
                 raise UsageError("SimHash takes a distance, not a threshold.")

@@ -63,29 +63,28 @@ def _spell(
         last: _Last = (SPACE, first, first, 0)
         for start in range(0, len(text), CHUNK_BYTES):
             count, _ = read_entries(text, start, reader, entries, 0)
-            at = 0
-            while at < count:
-                entry, group = get(entries, at), load(entries, at)
-                if entry == SPACE and last[0] == SPACE:
-                    at += 1
-                elif at + LANES <= count and _is_plain_ascii(group):
+            for at in range(0, count, LANES):
+                group = load(entries, at)
+                if at + LANES <= count and _is_plain_ascii(group, last[0] == SPACE):
                     end = last[2] + LANES
                     store(out, last[2], group >> FLAG_BITS)
                     last = (get(entries, at + LANES - 1), end - 1, end, 0)
-                    at += LANES
-                elif entry < IRREGULAR and not entry & MARKED:
-                    last = (entry, last[2], _encode(entry >> FLAG_BITS, out, last[2]), 0)
-                    at += 1
-                else:
-                    last = _write_unusual(entry, last, reader.table, spelling, cluster, out)
-                    at += 1
+                    continue
+                for lane in range(at, min(at + LANES, count)):
+                    entry = get(entries, lane)
+                    if entry >= IRREGULAR or entry & MARKED:
+                        last = _write_unusual(entry, last, reader.table, spelling, cluster, out)
+                    elif (entry ^ SPACE) | (last[0] ^ SPACE):
+                        last = (entry, last[2], _encode(entry >> FLAG_BITS, out, last[2]), 0)
         out_offsets[document + 1] = last[1] if last[0] == SPACE else last[2]
 
 
 @inlined
-def _is_plain_ascii(group: Lanes) -> bool:
+def _is_plain_ascii(group: Lanes, after_space: bool) -> bool:
     spaces = lanes_equal(group, SPACE)
-    return bool(lanes_below(group, 0x80 << FLAG_BITS) == ALL_LANES and not spaces & spaces << 1)
+    return bool(
+        lanes_below(group, 0x80 << FLAG_BITS) == ALL_LANES and not spaces & (spaces << 1 | after_space)
+    )
 
 
 @subroutine
@@ -157,11 +156,10 @@ def _find(entry: int, spelling: SpellingTable) -> int:
 
 @inlined
 def _encode(point: int, out: NDArray[np.uint8], at: int) -> int:
-    if point < 0x80:
-        put(out, at, point)
-        return at + 1
-    more = 1 + (point >= 0x800) + (point >= 0x10000)
-    put(out, at, 0xF80 >> more | point >> 6 * more)
-    for place in range(1, 4):  # bytes past the last are written over by the next character
-        put(out, at + place, 0x80 | point << 18 >> 6 * (3 + more - place) & 0x3F)
+    """Always stores four bytes, without a branch. The next character writes over those not needed."""
+    more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000)
+    aligned = point << 6 * (3 - more)
+    put(out, at, aligned >> 18 | 0xF0E0C000 >> 8 * more)
+    for place in range(1, 4):
+        put(out, at + place, 0x80 | aligned >> 6 * (3 - place) & 0x3F)
     return at + 1 + more

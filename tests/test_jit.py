@@ -1,0 +1,105 @@
+"""Where compiled code is kept, and when it is used again."""
+
+import os
+import runpy
+import tempfile
+
+import numba
+import pytest
+
+from puffer_core import jit
+
+KERNEL = """
+from puffer_core.jit import kernel
+from puffer_core.errors import PufferError
+
+@kernel
+def double(number):
+    return 2 * number
+"""
+
+
+@pytest.fixture
+def places(tmp_path, monkeypatch):
+    """A package, a home and a temporary folder of the test's own."""
+    package, home, temporary = (tmp_path / name for name in ("package", "home", "temporary"))
+    for folder in (package, home, temporary):
+        folder.mkdir(0o755)
+    (package / "jit.py").touch()
+    (package / "errors.py").write_text("from puffer_core.deeper import LIMIT")
+    (package / "deeper.py").write_text("LIMIT = 1")
+    (package / "kernels.py").write_text(KERNEL)
+    monkeypatch.setattr(jit, "_PACKAGE", package)
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home))
+    forget()
+    yield package, home, temporary
+    forget()
+
+
+def forget():
+    for function in (jit.cache_folder, jit._source_digest, jit._read_module):
+        function.cache_clear()
+
+
+def loads_from_cache(package):
+    """Run the kernel as a new process would."""
+    forget()
+    double = runpy.run_path(str(package / "kernels.py"))["double"]
+    assert double(21) == 42
+    return bool(double.stats.cache_hits)
+
+
+def make_unwritable(package):
+    (package / "__pycache__").touch()  # permissions would not stop root
+
+
+def test_a_kernel_compiles_once(places):
+    assert [loads_from_cache(places[0]) for _ in range(2)] == [False, True]
+    assert jit.cache_folder().is_relative_to(places[0])
+
+
+def test_an_edit_to_an_imported_module_compiles_again(places):
+    loads_from_cache(places[0])
+    (places[0] / "deeper.py").write_text("LIMIT = 2")
+    assert not loads_from_cache(places[0])
+
+
+def test_a_truncated_cache_file_is_replaced(places):
+    loads_from_cache(places[0])
+    for file in jit.cache_folder().iterdir():
+        file.write_bytes(file.read_bytes()[:100])
+    assert [loads_from_cache(places[0]) for _ in range(2)] == [False, True]
+
+
+def test_a_read_only_package_caches_at_home_or_else_in_the_temporary_folder(places):
+    package, home, temporary = places
+    make_unwritable(package)
+    assert [loads_from_cache(package) for _ in range(2)] == [False, True]
+    assert jit.cache_folder().parent == home
+    home.rename(home.with_name("gone"))
+    home.touch()
+    temporary.chmod(0o1777)
+    assert [loads_from_cache(package) for _ in range(2)] == [False, True]
+    assert jit.cache_folder().parent == temporary
+
+
+@pytest.mark.parametrize("fault", ["open folder", "open parent", "link", "another owner"])
+def test_a_folder_that_others_control_is_never_used(places, fault, monkeypatch):
+    package, home, temporary = places
+    make_unwritable(package)
+    loads_from_cache(package)
+    folder = jit.cache_folder()
+    if fault == "open folder":
+        folder.chmod(0o777)
+    elif fault == "open parent":
+        home.chmod(0o777)
+    elif fault == "link":
+        folder.symlink_to(folder.rename(home / "elsewhere"))
+    else:
+        user = os.geteuid() + 1
+        folder.rename(home / f"puffer-kernels-{user}")
+        monkeypatch.setattr(os, "geteuid", lambda: user)
+    assert not loads_from_cache(package)
+    assert jit.cache_folder() is None or jit.cache_folder().parent == temporary
