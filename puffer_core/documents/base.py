@@ -40,6 +40,7 @@ class DocumentFile(ABC):
     def __init__(self, file: pa.NativeFile, name: str) -> None:
         self._file = file
         self.name = name
+        self._known_good: Columns | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -50,9 +51,14 @@ class DocumentFile(ABC):
     def close(self) -> None:
         self._file.close()
 
-    @abstractmethod
     def require(self, columns: Columns) -> None:
         """Raise if a named column is missing or cannot serve its role."""
+        if columns != self._known_good:
+            self._require(columns)
+            self._known_good = columns
+
+    @abstractmethod
+    def _require(self, columns: Columns) -> None: ...
 
     def records(self, batch_bytes: int, only: Columns | None = None) -> Iterator[pa.Table]:
         """Every row, about `batch_bytes` at a time. With `only`, the records serve `extract` alone."""

@@ -37,7 +37,7 @@ class JsonLinesFile(RawFile):
     format_name = "JSON Lines"
     schema = LINES
 
-    def require(self, columns: Columns) -> None:
+    def _require(self, columns: Columns) -> None:
         missing = columns.named()
         example, lines_left = None, SAMPLE_LINES
         for step in self._steps(SAMPLE_STEP_BYTES):

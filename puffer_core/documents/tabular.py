@@ -52,7 +52,7 @@ class TabularFile(DocumentFile):
         self.schema = schema
         self._fields = sorted(_walk(schema), key=lambda field: len(field[0]))
 
-    def require(self, columns: Columns) -> None:
+    def _require(self, columns: Columns) -> None:
         self._paths(columns)
 
     def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:

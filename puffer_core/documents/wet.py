@@ -59,7 +59,7 @@ class WetFile(RawFile):
                 )
             yield record
 
-    def require(self, columns: Columns) -> None:
+    def _require(self, columns: Columns) -> None:
         missing = columns.named()
         present = {"text": "text"}
         for record in islice(self._documents(), SAMPLE_RECORDS):

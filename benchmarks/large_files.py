@@ -1,0 +1,128 @@
+"""Time and peak memory of `puffer ingest --memory 1GB` on inputs that are awkwardly large or many.
+
+    python -m benchmarks.large_files [--cases one-document ...] [--folder SCRATCH]
+
+Each input is generated, ingested by a process limited to 256 open files, and deleted. The largest takes
+10 GB of disk with its output.
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from itertools import count, islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from puffer_core.documents.compression import compress
+
+BUDGET = "1GB"
+OPEN_FILES = 256
+DOCUMENT_BYTES = 4_000
+# The peak that the system reports for a child includes its parent's, so the child reads its own.
+INGEST = """
+import atexit, pathlib, sys
+from puffer_core.cli import main
+status = pathlib.Path("/proc/self/status")
+atexit.register(lambda: print(status.read_text().split("VmHWM:")[1].split()[0], file=sys.stderr))
+main()
+"""
+
+
+def letters(size: int, seed: int) -> bytes:
+    """Random words, which no codec can shrink by much."""
+    alphabet = np.frombuffer(b"abcdefghijklmnopqrstuvwxyz      ", np.uint8)
+    return alphabet[np.random.default_rng(seed).integers(len(alphabet), size=size, dtype=np.uint8)].tobytes()
+
+
+def batches() -> Iterator[list[bytes]]:
+    """A thousand documents at a time, of which a tenth are copies."""
+    for seed in count():
+        text = letters(900 * DOCUMENT_BYTES, seed)
+        texts = [text[at : at + DOCUMENT_BYTES] for at in range(0, len(text), DOCUMENT_BYTES)]
+        yield texts + texts[:100]
+
+
+def json_lines(texts: list[bytes]) -> bytes:
+    return b"".join(b'{"text": "%s"}\n' % text for text in texts)
+
+
+def one_document_jsonl(folder: Path) -> None:
+    (folder / "book.jsonl.zst").write_bytes(compress(json_lines([letters(100_000_000, 0)]), "zstd"))
+
+
+def one_document_parquet(folder: Path) -> None:
+    pq.write_table(pa.table({"text": [letters(100_000_000, 0).decode()]}), folder / "book.parquet")
+
+
+def one_row_group(folder: Path) -> None:
+    texts = pa.chunked_array(pa.array(texts, pa.string()) for texts in islice(batches(), 600))
+    pq.write_table(pa.table({"text": texts}), folder / "all.parquet", row_group_size=len(texts))
+
+
+def huge_jsonl(folder: Path) -> None:
+    with (folder / "all.jsonl.zst").open("wb") as file:
+        for texts in batches():
+            if file.tell() >= 5e9:
+                return
+            file.write(pa.compress(json_lines(texts), "zstd"))
+
+
+def many_files(folder: Path) -> None:
+    texts = (text for batch in batches() for text in batch)
+    for number in range(0, 5_000, 2):
+        pq.write_table(
+            pa.table({"text": [text.decode() for text in islice(texts, 10)]}), folder / f"{number}.parquet"
+        )
+        (folder / f"{number + 1}.jsonl.gz").write_bytes(compress(json_lines(list(islice(texts, 10))), "gzip"))
+
+
+CASES = {
+    "one-document-jsonl": one_document_jsonl,
+    "one-document-parquet": one_document_parquet,
+    "one-row-group": one_row_group,
+    "huge-jsonl": huge_jsonl,
+    "many-files": many_files,
+}
+
+
+def measure(case: str, scratch: Path) -> str:
+    (inputs := scratch / "inputs").mkdir()
+    CASES[case](inputs)
+    megabytes = sum(file.stat().st_size for file in inputs.iterdir()) / 1e6
+    arguments = ["ingest", scratch / "corpus", inputs, "--release", "r1", "--memory", BUDGET, "--json"]
+    start, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
+    run = subprocess.run([sys.executable, "-c", INGEST, *map(str, arguments)], capture_output=True, text=True)
+    seconds, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    if run.returncode:
+        raise SystemExit(run.stderr)
+    report, peak_megabytes = json.loads(run.stdout), int(run.stderr.split()[-1]) * 1024 / 1e6
+    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return (
+        f"| {case} | {megabytes:,.0f} | {report['documents']:,} | {report['kept']:,} "
+        f"| {seconds:.1f} | {cpu / seconds:.2f} | {peak_megabytes:.0f} |"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
+    parser.add_argument("--folder", help="where to put the files")
+    options = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
+    print("| case | MB | documents | kept | seconds | cores busy | peak RSS, MB |")
+    print("|---|---|---|---|---|---|---|")
+    for case in options.cases:
+        with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
+            print(measure(case, Path(scratch)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
