@@ -81,6 +81,7 @@ def build() -> dict[str, NDArray[Any]]:
         if pieces == chr(point) and not is_mark(pieces):
             continue
         marks, *units = marks_and_units(pieces)
+        assert len(units) <= len(chr(point).encode()), "buffers have room for one unit a byte"
         if marks or len(units) > 1:
             entry = IRREGULAR + len(irregular)
             irregular.append(_padded([marks, *units], 1 + MAX_UNITS_PER_CODE_POINT))

@@ -70,7 +70,8 @@ def test_forms_of_one_text_share_their_keys(rule, forms):
 
 
 def test_marks_tell_texts_apart(rule):
-    words = "ma má mà mả mã mạ żal zal ไม ไม่ ไม้ ปู ปี ป่า ป้า कल काल किल कील कुल عَلِمَ عِلْم عَلَم か が は ば ぱ 가 각 간 거"
+    words = "ma má mà mả mã mạ żal zal ไม ไม่ ไม้ ปู ปี ป่า ป้า"
+    words += " कल काल किल कील कुल عَلِمَ عِلْم عَلَم か が は ば ぱ 가 각 간 거"
     texts = [*words.split(), "a b", "ab", "a, b", "\u0301", "\u0300", "\x00", "\x00\x00", "\x00a", "a"]
     assert len(np.unique(sign(rule, texts).keys[:, 0])) == len(texts)
 

@@ -83,9 +83,9 @@ def test_keys_of_single_words_are_uniform_and_distinct(preset):
     keys = Rule.preset(preset).band_keys([f"w{number}" for number in range(200_000)])
     for bit in range(64):
         assert_rate(keys >> np.uint64(bit) & np.uint64(1), 0.5)
-    assert len(np.unique(keys, axis=0)) == len(keys)
+    assert np.diff(np.sort(keys.sum(axis=1))).all()
     if preset != "simhash":  # whose bands are 32 bits long
-        assert len(np.unique(keys)) == keys.size
+        assert np.diff(np.sort(keys, axis=None)).all()
 
 
 @pytest.mark.parametrize("distance", [0, 3, 7])

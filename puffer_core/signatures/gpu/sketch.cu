@@ -30,7 +30,6 @@ extern "C" __global__ void sketch_tiles(
     const Pair* __restrict__ shingles, const Span* __restrict__ spans, const int* first_strips,
     const int* first_tiles, i64 documents, u64* sketches
 ) {
-    __shared__ u32 minima[HASHES];
     const int document = owner(first_tiles, documents, blockIdx.x);
     const int first = first_strips[document] + (blockIdx.x - first_tiles[document]) * TILE_STRIPS;
     const int strips = min(TILE_STRIPS, first_strips[document + 1] - first);
@@ -39,12 +38,11 @@ extern "C" __global__ void sketch_tiles(
 
     for (int strip = threadIdx.x; strip < strips; strip += THREADS)
         atomicAdd(sketch + HASHES, u64(spans[strip].count));
-    if (SIMHASH) {
-        for (int bit = threadIdx.x; bit < HASHES; bit += THREADS)
-            atomicAdd(sketch + bit, u64(count_votes(shingles, spans, strips, bit)));
-        return;
-    }
-
+#if SIMHASH
+    for (int bit = threadIdx.x; bit < HASHES; bit += THREADS)
+        atomicAdd(sketch + bit, u64(count_votes(shingles, spans, strips, bit)));
+#else
+    __shared__ u32 minima[HASHES];
     for (int bin = threadIdx.x; bin < HASHES; bin += THREADS) minima[bin] = EMPTY;
     __syncthreads();
     for (int strip = 0; strip < strips; strip++)
@@ -58,6 +56,7 @@ extern "C" __global__ void sketch_tiles(
         if (cell == EMPTY) cell = 1ull << 32 | least_reserve(shingles, spans, strips, bin);
         atomicMax(sketch + bin, ~cell);
     }
+#endif
 }
 
 __device__ inline u32 minhash_value(const u64* sketch, int bin) { return mix32(u32(~sketch[bin])); }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from puffer_core.signatures import SigningRule, constants
 
 KERNELS = ("hash_shingles", "sketch_tiles", "finish_documents", "find_first")
-OPTIONS = ("--std=c++14",)
+OPTIONS = ("--std=c++17",)
 
 
 class Geometry(NamedTuple):

@@ -1,0 +1,95 @@
+"""Signing and verification on one core, beside Daft's MinHash and a tokenizer on its own.
+
+    python -m benchmarks.signatures CORPUS [--tokenizer NAME_OR_FILE]
+
+CORPUS is a folder with Parquet files somewhere in it that have a `text` column.
+"""
+
+import argparse
+import os
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from benchmarks.formats import best_of
+from puffer_core import Rule
+from puffer_core.signatures import Signer, open_signer
+from puffer_core.signatures.tokenizer import load_tokenizer
+
+REPEATS = 5
+PRESETS = ["default", "puffer", "fineweb", "nemo", "sedd", "simhash"]
+
+
+def daft_seconds(texts: pa.ChunkedArray) -> float:
+    os.environ["DO_NOT_TRACK"] = "1"  # Daft would report its use over the network
+    import daft
+
+    series = daft.Series.from_arrow(texts.cast(pa.large_string()).combine_chunks())
+    return best_of(REPEATS, partial(series.minhash, 64, 5, hash_function="xxhash3_64")).seconds
+
+
+def report_signing(title: str, texts: pa.ChunkedArray) -> None:
+    megabytes = pc.sum(pc.binary_length(texts)).as_py() / 1e6
+    print(f"\n{title}: {len(texts):,} documents, {megabytes:.0f} MB")
+    daft = daft_seconds(texts)
+    seconds = {"Daft, word 5-grams, 64 hashes": daft}
+    seconds |= {
+        name: best_of(REPEATS, partial(Rule.preset(name).band_keys, texts)).seconds for name in PRESETS
+    }
+    for name, time in seconds.items():
+        rate, each = megabytes / time, time / len(texts) * 1e6
+        print(f"  {name:30}{rate:6.0f} MB/s{each:7.2f} µs each{daft / time:6.1f}x")
+
+
+def report_tokens(name: str, texts: pa.ChunkedArray) -> None:
+    rule = Rule.from_options("bpe", tokenizer=name)
+    tokenizer = load_tokenizer(rule.tokenizer_json())
+
+    def tokenise_only() -> None:
+        for text in texts.to_pylist():
+            np.from_dlpack(tokenizer.encode(text, add_special_tokens=False).ids_dlpack)
+
+    alone, whole = (
+        best_of(REPEATS, work).seconds for work in (tokenise_only, partial(rule.band_keys, texts))
+    )
+    print(f"\nToken shingles with {name}, {len(texts):,} documents")
+    print(f"  Arrow strings to token ids {alone:.2f} s, to band keys {whole:.2f} s: {whole / alone:.2f}x")
+
+
+def nanoseconds_per_comparison(signer: Signer, similarity: float, probes: int, holders: int = 4096) -> float:
+    """Pages on one template: each signature keeps a share of the template's bytes."""
+    chance = np.random.default_rng(0)
+    signatures = chance.integers(0, 256, (holders + probes, 128), np.uint8)
+    signatures[chance.random(signatures.shape) < similarity**0.5] = 0
+    search = signatures[holders:], signatures[:holders], np.zeros(probes, np.int64), np.full(probes, holders)
+    found, _ = signer.first_matches(*search)
+    seconds = best_of(REPEATS, partial(signer.first_matches, *search)).seconds
+    return seconds / np.where(found < 0, holders, found + 1).sum() * 1e9
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--tokenizer", help="also time token shingles, with a Hugging Face name or file")
+    arguments = parser.parse_args()
+    files = sorted(arguments.corpus.rglob("*.parquet"))
+    texts = pa.concat_tables(pq.read_table(file, columns=["text"]) for file in files)["text"]
+
+    report_signing("Whole texts", texts)
+    report_signing("Their first 70 characters", pc.utf8_slice_codeunits(texts, 0, 70))
+    if arguments.tokenizer:
+        report_tokens(arguments.tokenizer, texts.take(np.arange(0, len(texts), 8)))
+    print("\nVerification against a bucket of 4,096 holders, default rule")
+    for similarity, probes in [(0.5, 20_000), (0.7, 20_000), (0.5, 16)]:
+        cost = nanoseconds_per_comparison(open_signer(Rule(), "cpu"), similarity, probes)
+        print(f"  {probes:6,} probes at Jaccard {similarity}: {cost:.2f} ns a comparison")
+
+
+if __name__ == "__main__":
+    main()
