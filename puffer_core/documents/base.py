@@ -1,7 +1,7 @@
 """What every format offers: records to read, documents inside them, and a writer of the same format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from puffer_core.documents.columns import Columns
+from puffer_core.documents.rows import STEP_BYTES, pick
 from puffer_core.errors import InputError
 
 
@@ -68,6 +69,10 @@ class DocumentFile(ABC):
 
     @abstractmethod
     def _records(self, batch_bytes: int, only: Columns | None) -> Iterator[pa.Table]: ...
+
+    def records_at(self, rows: Sequence[int], only: Columns) -> Iterator[pa.Table]:
+        """The one record at each of the sorted `rows`, reading no more than the format makes it."""
+        return pick(self.records(STEP_BYTES, only), rows)
 
     @abstractmethod
     def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:

@@ -1,6 +1,7 @@
 """Parquet from any writer, read in bounded steps whatever the size of its row groups."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from puffer_core.documents.base import RecordWriter, Sink
 from puffer_core.documents.columns import Columns
 from puffer_core.documents.parquet_footer import Joiner, read_tail
 from puffer_core.documents.parquet_groups import GroupEncoder
-from puffer_core.documents.rows import STEP_BYTES, gather, row_bytes
+from puffer_core.documents.rows import STEP_BYTES, gather, pick, row_bytes
 from puffer_core.documents.tabular import TabularFile
 from puffer_core.documents.writing import GroupWriter
 
@@ -44,17 +45,27 @@ class ParquetFile(TabularFile):
         )
 
     def _records(self, batch_bytes: int, only: Columns | None) -> Iterator[pa.Table]:
-        names = None if only is None else sorted({".".join(path) for path in self._paths(only).values()})
-        return gather(self._steps(batch_bytes, names), batch_bytes)
+        return gather(self._steps(batch_bytes, only, range(self._metadata.num_row_groups)), batch_bytes)
 
-    def _steps(self, batch_bytes: int, names: list[str] | None) -> Iterator[tuple[pa.Table, int]]:
+    def records_at(self, rows: Sequence[int], only: Columns) -> Iterator[pa.Table]:
+        stop = 0
+        for group in range(self._metadata.num_row_groups):
+            start, stop = stop, stop + self._metadata.row_group(group).num_rows
+            inside = rows[bisect_left(rows, start) : bisect_left(rows, stop)]
+            steps = (step for step, _ in self._steps(STEP_BYTES, only, [group]))
+            yield from pick(steps, (row - start for row in inside))
+
+    def _steps(
+        self, batch_bytes: int, only: Columns | None, groups: Iterable[int]
+    ) -> Iterator[tuple[pa.Table, int]]:
         """Each step is sized by the one before, as the footer does not say how far an encoding expands."""
+        names = None if only is None else sorted({".".join(path) for path in self._paths(only).values()})
         reader, rows, passed = self._reader(), 1, 0
         has_dictionary = any(pa.types.is_dictionary(kind) for _, kind in self._fields)
         # Arrow copies a dictionary into every step, so such files take few and long ones.
         step_bytes = batch_bytes if has_dictionary else min(batch_bytes, STEP_BYTES)
         with self._decoding(lambda: f" from row {passed} on"):
-            for group in range(self._metadata.num_row_groups):
+            for group in groups:
                 most_rows = min(step_bytes // self._stored_row_bytes(group) + 1, MOST_STEP_ROWS)
                 for batch in reader.iter_batches(min(rows, most_rows), [group], names, use_threads=False):
                     step = pa.Table.from_batches([batch])

@@ -24,6 +24,17 @@ def select(records: pa.Table, mask: Mask) -> pa.Table:
         return _take_by_slices(records, np.flatnonzero(mask))
 
 
+def pick(tables: Iterator[pa.Table], rows: Iterable[int]) -> Iterator[pa.Table]:
+    """Each of the sorted `rows` of the tables set end to end, or as many as they hold."""
+    start = stop = 0
+    for row in rows:
+        while row >= stop:
+            if (table := next(tables, None)) is None:
+                return
+            start, stop = stop, stop + len(table)
+        yield table.slice(row - start, 1)
+
+
 def weave(tables: list[pa.Table], order: Integers) -> pa.Table:
     """Rows `order` of the tables set end to end."""
     records = pa.concat_tables(tables)

@@ -21,6 +21,14 @@ def test_documents_come_back_in_order(ending, batch_bytes):
     assert found.ids == [f"doc-{row}" for row in range(len(TEXTS))]
 
 
+@pytest.mark.parametrize("rows", [[], [0], [1, 2, 299, 300, 402], [350]])
+def test_single_rows_can_be_read(ending, rows):
+    with opened(saved(TEXTS, ending), f"a{ending}") as file:
+        records = file.records_at([*rows, len(TEXTS)], Columns())
+        found = [file.extract(one, row, Columns(), False) for one, row in zip(records, rows, strict=True)]
+    assert [one.texts.to_pylist() for one in found] == [[TEXTS[row]] for row in rows]
+
+
 def test_batches_stay_near_the_size_asked_for(ending):
     with opened(saved(TEXTS, ending), f"a{ending}") as file:
         sizes = [records.nbytes for records in file.records(20_000)]
