@@ -13,6 +13,7 @@ from puffer_core.index.runs import index_keys, sorted_bands
 from puffer_core.index.signature_files import write_signatures
 from puffer_core.index.table import encode
 from puffer_core.stages.attempt import Attempt
+from puffer_core.stages.fingerprints import fingerprints
 from puffer_core.stages.records import Chunk, IdType
 from puffer_core.stages.tables import put_table
 
@@ -95,6 +96,8 @@ class ChunkWriter:
                 "id": self._column([b.ids for b in batches], pa.int64() if id_type == "int" else pa.string()),
                 "problem": self._column([batch.problems for batch in batches], pa.string()),
             }
+            if id_type == "string":
+                columns["fingerprint"] = fingerprints(columns["id"])
             ids = put_table(attempt.store, attempt.new_path("releases", "ids-*.parquet"), pa.table(columns))
         keyless = np.flatnonzero(keys[0] == 0)
         empty = int((~keys[:, keyless].any(axis=0)).sum()) - quarantined

@@ -44,7 +44,7 @@ class Chunk(msgspec.Struct, frozen=True, omit_defaults=True):
     """Documents at consecutive positions: as many as one stage holds in memory."""
 
     documents: int
-    ids: Blob | None = None  # Parquet: `id`, and `problem` for a quarantined row
+    ids: Blob | None = None  # Parquet: `id`, a string id's `fingerprint`, and a quarantined row's `problem`
     quarantined: int = 0
     removals: Blob | None = None
     witnesses: dict[int, int] = {}  # how many removals have a witness in each commit
