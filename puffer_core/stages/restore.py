@@ -6,19 +6,26 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from puffer_core.index.arrays import Mask
+from puffer_core.index.arrays import Array, Mask
 from puffer_core.stages.attempt import Attempt
 from puffer_core.stages.inputs import locate
 from puffer_core.stages.records import FileRecord, ReleaseRecord, data_path
 from puffer_core.stages.removals import HISTORICAL, KEPT, Fates
 from puffer_core.stages.rewrite import Rewriter
-from puffer_core.storage import SourceFile
+from puffer_core.storage import SourceFile, Store
 
 
 class Source(NamedTuple):
     """Where a file's rows can be had: from its input, or else from the corpus."""
 
     input: SourceFile | None
+
+
+class StoredRows(NamedTuple):
+    """Which rows of an input its published file holds, and which its reserve does, if it has one."""
+
+    published: Mask
+    reserved: Mask
 
 
 class Restorer:
@@ -44,8 +51,7 @@ class Restorer:
         if source.input:
             return rewriter.from_input(source.input, None)
         assert file.reserve
-        published = self._published_rows(number)
-        reserved = ~published & np.isin(self._old_fates.of_file(number), (KEPT, HISTORICAL))
+        published, reserved = self._stored_rows(number)
         path = data_path(self.record.name, file.path)
         return rewriter.from_corpus(
             path, np.flatnonzero(published), file.reserve.path, np.flatnonzero(reserved)
@@ -53,17 +59,20 @@ class Restorer:
 
     def owing(self, number: int) -> FileRecord:
         """The file as it is, with a note of the rows that it lacks."""
-        owed = (self._fates.of_file(number) == KEPT) & ~self._published_rows(number)
+        owed = (self._fates.of_file(number) == KEPT) & ~self._stored_rows(number).published
         blob = self._attempt.store.put(self._attempt.new_path("releases", "owed-*"), np.packbits(owed))
         return replace(self.record.files[number], owed=blob, owed_rows=int(owed.sum()))
 
-    def _published_rows(self, number: int) -> Mask:
-        file = self.record.files[number]
-        rows: Mask = self._old_fates.of_file(number) == KEPT
-        if file.owed:
-            bits = np.frombuffer(self._attempt.store.read_blob(file.owed), np.uint8)
-            rows &= ~np.unpackbits(bits, count=file.rows).view(bool)
-        return rows
+    def _stored_rows(self, number: int) -> StoredRows:
+        return stored_rows(self._attempt.store, self.record.files[number], self._old_fates.of_file(number))
+
+
+def stored_rows(store: Store, file: FileRecord, fates: Array) -> StoredRows:
+    published: Mask = fates == KEPT
+    if file.owed:
+        bits = np.frombuffer(store.read_blob(file.owed), np.uint8)
+        published &= ~np.unpackbits(bits, count=file.rows).view(bool)
+    return StoredRows(published, ~published & np.isin(fates, (KEPT, HISTORICAL)))
 
 
 def with_files(record: ReleaseRecord, files: Iterable[tuple[int, FileRecord]]) -> ReleaseRecord:
