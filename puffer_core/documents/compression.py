@@ -29,6 +29,8 @@ def decompress(file: pa.NativeFile, codec: str | None, piece_bytes: int) -> Iter
     stream = file.get_stream(0, size := file.size())
     if codec is None:
         return iter(lambda: stream.read(min(piece_bytes, size)), b"")
+    if not size:
+        raise EOFError("it has no bytes at all")
     if codec == "bz2":
         return _decompress_bz2(stream, piece_bytes)
     if codec == "zstd":

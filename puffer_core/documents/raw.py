@@ -22,7 +22,7 @@ class RawFile(DocumentFile):
         self._codec = codec
 
     def _content(self, piece_bytes: int) -> Iterator[bytes]:
-        return decompress(self._file, self._codec, max(piece_bytes, 1))
+        yield from decompress(self._file, self._codec, max(piece_bytes, 1))
 
     def writer(self, sink: Sink, workers: int) -> AbstractContextManager[RecordWriter]:
         return GroupWriter(self._encode, sink.write, workers if self._codec else 1).open(self.schema)

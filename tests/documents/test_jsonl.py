@@ -132,6 +132,12 @@ def test_a_bad_later_member_is_not_taken_for_the_end(codec, damage):
         read(member + damage(member), f"a.jsonl{codec}", quarantine=True)
 
 
+@pytest.mark.parametrize("name", ["a.jsonl.gz", "a.jsonl.zst", "a.jsonl.bz2", "a.wet.gz"])
+def test_a_compressed_file_of_no_bytes_is_cut_short(name):
+    with pytest.raises(InputError, match="cut short"):
+        read(b"", name)
+
+
 def test_zstd_with_a_long_window_is_read():
     parameters = zstandard.ZstdCompressionParameters(window_log=28, hash_log=10, chain_log=10, strategy=1)
     stream = zstandard.ZstdCompressor(compression_params=parameters).compressobj()
