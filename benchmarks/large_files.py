@@ -13,7 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 
@@ -38,8 +39,7 @@ main()
 
 def letters(size: int, seed: int) -> bytes:
     """Random words, which no codec can shrink by much."""
-    alphabet = np.frombuffer(b"abcdefghijklmnopqrstuvwxyz      ", np.uint8)
-    return alphabet[np.random.default_rng(seed).integers(len(alphabet), size=size, dtype=np.uint8)].tobytes()
+    return np.random.default_rng(seed).bytes(size).translate(b"abcdefghijklmnopqrstuvwxyz      " * 8)
 
 
 def batches() -> Iterator[list[bytes]]:
@@ -75,9 +75,9 @@ def huge_jsonl(folder: Path) -> None:
             file.write(pa.compress(json_lines(texts), "zstd"))
 
 
-def many_files(folder: Path) -> None:
+def many_files(folder: Path, files: int = 5_000) -> None:
     texts = (text for batch in batches() for text in batch)
-    for number in range(0, 5_000, 2):
+    for number in range(0, files, 2):
         pq.write_table(
             pa.table({"text": [text.decode() for text in islice(texts, 10)]}), folder / f"{number}.parquet"
         )
@@ -93,9 +93,9 @@ CASES = {
 }
 
 
-def measure(case: str, scratch: Path) -> str:
+def measure(make_inputs: Callable[[Path], None], scratch: Path) -> str:
     (inputs := scratch / "inputs").mkdir()
-    CASES[case](inputs)
+    make_inputs(inputs)
     megabytes = sum(file.stat().st_size for file in inputs.iterdir()) / 1e6
     arguments = ["ingest", scratch / "corpus", inputs, "--release", "r1", "--memory", BUDGET, "--json"]
     start, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -106,7 +106,7 @@ def measure(case: str, scratch: Path) -> str:
     report, peak_megabytes = json.loads(run.stdout), int(run.stderr.split()[-1]) * 1024 / 1e6
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     return (
-        f"| {case} | {megabytes:,.0f} | {report['documents']:,} | {report['kept']:,} "
+        f"| {megabytes:,.0f} | {report['documents']:,} | {report['kept']:,} "
         f"| {seconds:.1f} | {cpu / seconds:.2f} | {peak_megabytes:.0f} |"
     )
 
@@ -117,11 +117,13 @@ def main() -> None:
     parser.add_argument("--folder", help="where to put the files")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
+    with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
+        measure(partial(many_files, files=2), Path(scratch))  # compiles the kernels
     print("| case | MB | documents | kept | seconds | cores busy | peak RSS, MB |")
     print("|---|---|---|---|---|---|---|")
     for case in options.cases:
         with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
-            print(measure(case, Path(scratch)), flush=True)
+            print("|", case, measure(CASES[case], Path(scratch)), flush=True)
 
 
 if __name__ == "__main__":
