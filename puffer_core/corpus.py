@@ -12,11 +12,13 @@ from puffer_core.index.tiers import due_merges
 from puffer_core.options import (
     ChangeOptions,
     CompactOptions,
+    ExplainOptions,
     GcOptions,
     IngestOptions,
     KeysOptions,
     Location,
     RepairOptions,
+    ReportOptions,
     Runner,
     WithdrawOptions,
     parse_size,
@@ -42,6 +44,8 @@ from puffer_core.storage import Sources, StorageOptions
 
 if TYPE_CHECKING:
     import pyarrow.dataset
+
+    from puffer_core.reports.results import CorpusReport, Explanation
 
 Keywords = ParamSpec("Keywords")
 Options = TypeVar("Options")
@@ -161,6 +165,20 @@ class Corpus:
             return pyarrow.dataset.dataset(paths, schema_of(head.settings.rule, record), "parquet", system)
 
         return site.on_head(open_lists)
+
+    @_taking(ExplainOptions)
+    def explain(self, options: ExplainOptions) -> "Explanation":
+        """Why a document was kept or removed, or what a text matches."""
+        from puffer_core.reports.explain import explain
+
+        return explain(self.site(), options)
+
+    @_taking(ReportOptions)
+    def report(self, options: ReportOptions) -> "CorpusReport":
+        """What was removed and why, in figures and samples; with `output`, also as one HTML file."""
+        from puffer_core.reports.report import report
+
+        return report(self.site(), options)
 
     def provenance(self, release: str) -> ReleaseRecord:
         """A release's stored record: each input with its digest, the device, the code version and the run."""

@@ -114,10 +114,15 @@ class Resources(_Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Restoring(Resources):
+class ReadingInputs(_Checked):
     inputs_at: Location | Sequence[Location] = option(
         "A folder or URL to which inputs have moved since they were ingested.", ()
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Restoring(ReadingInputs, Resources):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,3 +205,39 @@ class GcOptions(_Checked):
         super().__post_init__()
         if not self.abandoned_after >= 0:
             raise UsageError(f"abandoned_after must be 0 or more hours; got {self.abandoned_after}.")
+
+
+@dataclass(frozen=True)
+class ExplainOptions(ReadingInputs):
+    id: str | int | None = option("The document's id.", None)
+    _: KW_ONLY
+    file: str | None = option("Or its file, relative to its release.", None)
+    row: int | None = option("Its row in that file, counted from 0.", None)
+    text: str | None = option("Or a text, to find what matches it.", None)
+    release: str | None = option("Look in this release only.", None)
+    limit: int = option("The most documents to show.", 10)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = {name for name in ("id", "file", "row", "text") if getattr(self, name) is not None}
+        if given not in ({"id"}, {"file", "row"}, {"text"}):
+            raise UsageError("Give one of: an id; a file and a row; a text.")
+        _require_at_least(1, limit=self.limit)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions(ReadingInputs):
+    output: Location | None = None  # the HTML file to write
+    release: str | None = option("Report on this release only.", None)
+    sample: int = option("How many removals to measure the exact similarity of.", 200)
+    pairs: int = option("How many of those to show side by side.", 10)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_at_least(0, sample=self.sample, pairs=self.pairs)
+
+
+def _require_at_least(lowest: int, **counts: int) -> None:
+    for name, count in counts.items():
+        if not isinstance(count, int) or count < lowest:
+            raise UsageError(f"{name} must be a whole number, {lowest} or more; got {count!r}.")

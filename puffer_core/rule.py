@@ -91,6 +91,11 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         return self.verify is not None
 
     @property
+    def measure(self) -> str:
+        """The similarity that signatures estimate."""
+        return "cosine" if self.method == "simhash" else "Jaccard"
+
+    @property
     def positions(self) -> int:
         """The hashes, or SimHash bits, in which two signatures can agree."""
         return self.hashes

@@ -71,7 +71,7 @@ def command(
                 _settings(given.pop("input_storage_option")),
             )
             cache = {name: given.pop(name) for name in ("cache_dir", "cache_size")}
-            as_json = given.pop("json")
+            as_json = given["json"] if "json" in inspect.signature(function).parameters else given.pop("json")
             with progress_bars() as progress:
 
                 def open_corpus(**settings: Any) -> Corpus:
@@ -100,7 +100,7 @@ def _parameter(option: Option, is_argument: bool) -> inspect.Parameter:
     name, kind, default, text = option
     if any(get_origin(member) is Sequence for member in get_args(kind)):
         kind, default = list[str], default and MISSING
-    elif kind == str | int:
+    elif kind in (str | int, str | int | None):
         kind = str
     flag = "--" + name.replace("_", "-")
     flags = [f"{flag}/--no-{flag[2:]}" if default is True else flag]

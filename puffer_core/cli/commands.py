@@ -70,13 +70,12 @@ def init(open_corpus: Open, keep_removed: bool, fanout: int | None, **rule_optio
     corpus = open_corpus(rule=rule, keep_removed=keep_removed or None, fanout=fanout)
     created, now = corpus.create(), corpus.status()
     chances = {similarity: now.rule.match_chance(similarity) for similarity in SIMILARITIES}
-    measure = "cosine" if now.rule.method == "simhash" else "Jaccard"
     lines = [
         f"Created {corpus.url}." if created else f"{corpus.url} already exists.",
         f"Rule: {now.rule.describe()}.",
         "",
         *table(
-            [f"{measure} similarity", "chance of a match"],
+            [f"{now.rule.measure} similarity", "chance of a match"],
             [[f"{s:.2f}", f"{c:7.2%}"] for s, c in chances.items()],
         ),
     ]

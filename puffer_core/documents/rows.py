@@ -29,9 +29,9 @@ def pick(tables: Iterator[pa.Table], rows: Iterable[int]) -> Iterator[pa.Table]:
     start = stop = 0
     for row in rows:
         while row >= stop:
-            if (table := next(tables, None)) is None:
+            if (following := next(tables, None)) is None:
                 return
-            start, stop = stop, stop + len(table)
+            table, start, stop = following, stop, stop + len(following)
         yield table.slice(row - start, 1)
 
 

@@ -25,3 +25,13 @@ def put_table(store: Store, path: str, table: pa.Table) -> Blob:
 
 def read_table(store: Store, blob: Blob, columns: Sequence[str] | None = None) -> pa.Table:
     return pq.ParquetFile(pa.BufferReader(store.read_blob(blob))).read(columns, use_threads=False)
+
+
+def scan_column(store: Store, blob: Blob, name: str) -> pa.ChunkedArray | None:
+    """Reads that column's bytes alone, and so cannot hold them against the file's digest."""
+    try:
+        with store.open(blob.path) as file:
+            table = pq.ParquetFile(file).read([name], use_threads=False)
+    except (pa.ArrowException, OSError):
+        table = read_table(store, blob, [name])
+    return table[name] if table.num_columns else None

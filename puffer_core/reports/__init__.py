@@ -1,0 +1,1 @@
+"""What was removed and why. Nothing here writes to a corpus."""

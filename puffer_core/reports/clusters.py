@@ -1,0 +1,94 @@
+"""Follows every chain of witnesses to its kept copy, with one removal list in memory at a time."""
+
+import heapq
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from puffer_core.index.arrays import Array, Indices
+from puffer_core.index.numbering import Numbering, holder_type
+from puffer_core.reports.ledger import Ledger, Place
+
+_BLOCK = 1 << 22
+_IN_MEMORY = 1 << 25  # documents
+
+
+class Group(NamedTuple):
+    kept: Place
+    removed: int
+    example: Place
+
+
+class Forest:
+    """Counts the removals of the releases `commits`, whose chains may lead through any earlier one."""
+
+    def __init__(self, ledger: Ledger, commits: Sequence[int]) -> None:
+        self._ledger = ledger
+        self._numbering = Numbering([r for r in ledger.head.releases if r.commit <= max(commits, default=0)])
+        documents = self._numbering.documents
+        # By document: the kept copy that it leads to; and for a kept one, its removals and one of those.
+        self._roots, self._sizes, self._examples = _zeros((3, documents), holder_type(documents + 1))
+        self.chained = 0  # removals whose witness was itself removed
+        advance = ledger.site.meter("follow chains", documents)
+        for release in self._numbering.releases:
+            self._resolve(release.commit, release.documents)
+            if release.commit in commits:
+                self._count(release.commit)
+            advance(release.documents)
+
+    def largest(self, count: int) -> list[Group]:
+        candidates: list[tuple[int, int]] = []
+        for start in range(0, len(self._sizes), _BLOCK):
+            sizes = self._sizes[start : start + _BLOCK]
+            rows = np.flatnonzero(sizes)
+            rows = rows[(~sizes[rows]).argsort(kind="stable")[:count]]
+            candidates += [(-int(sizes[row]), start + int(row)) for row in rows]
+        return [
+            Group(self._place(root), -size, self._place(int(self._examples[root])))
+            for size, root in heapq.nsmallest(count, candidates)
+        ]
+
+    def _edges(self, commit: int) -> Iterator[tuple[Indices, Indices]]:
+        """Removed documents and their witnesses, by number."""
+        numbering = self._numbering
+        for chunk, _ in self._ledger.chunks(commit):
+            if chunk.removals:
+                positions, commits, matched, _ = self._ledger.removals(commit, chunk)
+                bases = numbering.bases[numbering.commits.searchsorted(commits)]
+                yield positions + numbering.base_of(commit), matched + bases
+
+    def _resolve(self, commit: int, documents: int) -> None:
+        roots, base = self._roots, self._numbering.base_of(commit)
+        for start in range(base, base + documents, _BLOCK):
+            stop = min(start + _BLOCK, base + documents)
+            roots[start:stop] = np.arange(start, stop, dtype=roots.dtype)
+        for removed, witnesses in self._edges(commit):
+            roots[removed] = roots[witnesses]
+        # In a release ordered by quality, a witness may lie in a later chunk.
+        is_settled = False
+        while not is_settled:
+            is_settled = True
+            for removed, _ in self._edges(commit):
+                further = roots[nearer := roots[removed]]
+                is_settled &= np.array_equal(further, nearer)
+                roots[removed] = further
+
+    def _count(self, commit: int) -> None:
+        for removed, witnesses in self._edges(commit):
+            roots = self._roots[removed]
+            self.chained += int((roots != witnesses).sum())
+            np.add.at(self._sizes, roots, self._sizes.dtype.type(1))
+            self._examples[roots] = removed
+
+    def _place(self, number: int) -> Place:
+        index = int(self._numbering.release_of(np.array([number]))[0])
+        return Place(self._numbering.releases[index].commit, number - int(self._numbering.bases[index]))
+
+
+def _zeros(shape: tuple[int, int], kind: np.dtype[Any]) -> Array:
+    if shape[1] <= _IN_MEMORY:
+        return np.zeros(shape, kind)
+    with tempfile.TemporaryFile() as file:
+        return np.asarray(np.memmap(file, kind, "w+", shape=shape))

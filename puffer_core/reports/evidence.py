@@ -1,0 +1,47 @@
+"""Documents with their texts at hand, to describe and to compare."""
+
+from collections.abc import Iterable
+
+from puffer_core.options import ReadingInputs, locations
+from puffer_core.reports.diff import diff_words
+from puffer_core.reports.ledger import Ledger, Place
+from puffer_core.reports.results import Document, Match
+from puffer_core.reports.similarity import ExactSimilarity
+from puffer_core.reports.texts import Text, read_texts
+
+EXCERPT_CHARACTERS = 600
+
+
+class Evidence:
+    def __init__(self, ledger: Ledger, places: Iterable[Place], options: ReadingInputs) -> None:
+        self._ledger = ledger
+        self._exact = ExactSimilarity(ledger.rule, ledger.tokenizer_json)
+        self.texts = read_texts(ledger, places, locations(options.inputs_at))
+
+    def document(self, place: Place) -> Document:
+        ledger, text = self._ledger, self.texts[place]
+        record = ledger.record(place.commit)
+        number, row = ledger.file_and_row(place)
+        # The row has its id, which spares reading all those of its chunk.
+        given = ledger.id_of(place) if text.start is None else text.id
+        return Document(
+            release=record.name,
+            file=record.files[number].path,
+            row=row,
+            id=None if given is None else str(given) if record.id_type == "string" else int(given),
+            fate=ledger.fate(place),
+            excerpt=text.start and text.start[:EXCERPT_CHARACTERS],
+            characters=text.characters,
+            note=text.note,
+        )
+
+    def similarity(self, place: Place, other: Text) -> float | None:
+        ours, theirs = self.texts[place].whole, other.whole
+        return None if ours is None or theirs is None else self._exact(ours, theirs)
+
+    def match(self, place: Place, later: Text, estimate: float | None, diff_words_shown: int = 0) -> Match:
+        text, diff = self.texts[place], None
+        if diff_words_shown and text.start is not None and later.start is not None:
+            diff = diff_words(text.start, later.start, diff_words_shown)
+        similarity = self.similarity(place, later)
+        return Match(document=self.document(place), estimate=estimate, similarity=similarity, diff=diff)

@@ -1,0 +1,76 @@
+"""Why a document was kept or removed, and what a piece of text matches."""
+
+from collections.abc import Sequence
+
+from puffer_core.options import ExplainOptions
+from puffer_core.reports import lookup
+from puffer_core.reports.evidence import Evidence
+from puffer_core.reports.ledger import Ledger, Place, Removal
+from puffer_core.reports.results import Explanation, Match, Trace
+from puffer_core.reports.texts import Text
+from puffer_core.stages.site import Site
+
+MOST_LINKS = 8
+DIFF_WORDS = 2000
+
+
+def explain(site: Site, options: ExplainOptions) -> Explanation:
+    return site.on_head(lambda head: _explain(Ledger(site, head), options))
+
+
+def _explain(ledger: Ledger, options: ExplainOptions) -> Explanation:
+    commits = ledger.commits_of(options.release)
+    traces: list[Trace] = []
+    matches: list[Match] = []
+    if options.text is not None:
+        found, matches = _matches(ledger, commits, options.text, options)
+    else:
+        if options.file is not None and options.row is not None:
+            places = lookup.by_row(ledger, commits, options.file, options.row)
+        else:
+            places = lookup.by_id(ledger, commits, str(options.id))
+        found, traces = len(places), _traces(ledger, places[: options.limit], options)
+    return Explanation(
+        corpus=ledger.site.address.url,
+        manifest_version=ledger.head.version,
+        measure=ledger.rule.measure,
+        found=found,
+        documents=traces,
+        matches=matches,
+    )
+
+
+def _traces(ledger: Ledger, places: list[Place], options: ExplainOptions) -> list[Trace]:
+    chains = {place: ledger.chain(place) for place in places}
+    links = (link.witness for chain in chains.values() for link in _ends(chain))
+    evidence = Evidence(ledger, [*places, *links], options)
+
+    def trace(place: Place, chain: list[Removal]) -> Trace:
+        document, text = evidence.document(place), evidence.texts[place]
+        if not chain:
+            return Trace(document=document, witness=None, chain=[], omitted=0)
+        first, *rest = _ends(chain)
+        return Trace(
+            document=document,
+            witness=evidence.match(first.witness, text, first.estimate, DIFF_WORDS),
+            chain=[evidence.match(link.witness, text, None) for link in rest],
+            omitted=len(chain) - 1 - len(rest),
+        )
+
+    return [trace(place, chain) for place, chain in chains.items()]
+
+
+def _ends(chain: list[Removal]) -> list[Removal]:
+    return chain[:-1][: MOST_LINKS - 1] + chain[-1:]
+
+
+def _matches(
+    ledger: Ledger, commits: Sequence[int], text: str, options: ExplainOptions
+) -> tuple[int, list[Match]]:
+    from puffer_core.reports.search import matches_of
+
+    found = matches_of(ledger, commits, text)
+    listed = found[: options.limit]
+    evidence = Evidence(ledger, (place for place, _ in listed), options)
+    given = Text.of(text.encode(errors="surrogatepass").decode(errors="replace"))
+    return len(found), [evidence.match(place, given, estimate, DIFF_WORDS) for place, estimate in listed]

@@ -1,0 +1,49 @@
+"""The figures that the manifest and the releases' records hold."""
+
+from collections import Counter
+
+from puffer_core.index.manifest import OWN_RELEASE, Manifest
+from puffer_core.reports.results import Overview, Repeats, Tier
+from puffer_core.stages.site import Site
+from puffer_core.stages.upkeep import require_release
+
+CURVE_STEPS = 100
+
+
+def overview(site: Site, head: Manifest, name: str | None = None, full_history: bool = True) -> Overview:
+    """Of the whole corpus, or of the release `name`."""
+    rule, live = head.settings.rule, {release.commit: release for release in head.releases}
+    releases = list(head.releases) if name is None else [require_release(head, name)]
+    records = site.store.each(lambda release: site.record(release.record), releases)
+    repeats: Counter[tuple[int, int]] = Counter()
+    for release, record in zip(releases, records, strict=True):
+        for chunk in record.chunks:
+            for commit, count in chunk.witnesses.items():
+                repeats[release.commit, release.commit if commit == OWN_RELEASE else commit] += count
+    tiers: dict[int, list[int]] = {}
+    for segment in head.segments:
+        tiers.setdefault(segment.level, []).append(sum(live[commit].documents for commit in segment.commits))
+    history = site.log.history() if full_history else head.commits
+    return Overview(
+        corpus=site.address.url,
+        manifest_version=head.version,
+        rule=rule,
+        measure=rule.measure,
+        release=name,
+        documents=sum(release.documents for release in releases),
+        kept=sum(release.kept for release in releases if release.publishes and not release.blocked),
+        removed_internal=sum(release.removed_internal for release in releases),
+        removed_historical=sum(release.removed_historical for release in releases),
+        quarantined=sum(record.quarantined for record in records),
+        empty=sum(record.empty for record in records),
+        crowded_keys=sum(record.crowded_keys for record in records),
+        releases=releases,
+        repeats=[
+            Repeats(release=live[later].name, witness_release=live[earlier].name, removed=count)
+            for (later, earlier), count in sorted(repeats.items())
+        ],
+        match_chance={at / CURVE_STEPS: rule.match_chance(at / CURVE_STEPS) for at in range(CURVE_STEPS + 1)},
+        tiers=[Tier(level=level, segments=sizes) for level, sizes in sorted(tiers.items())],
+        seconds={record.name: record.seconds for record in records},
+        history=[c for c in history if c.version <= head.version and name in (None, c.release)],
+    )

@@ -1,0 +1,126 @@
+"""What `explain` and `report` return. `--json` and the pages show the same fields."""
+
+from typing import Literal
+
+from puffer_core.index.manifest import Commit, Release
+from puffer_core.results import Report
+from puffer_core.rule import Rule
+
+Fate = Literal["kept", "internal", "historical", "quarantined"]
+
+
+class Document(Report, frozen=True, kw_only=True):
+    release: str
+    file: str
+    row: int
+    id: str | int | None
+    fate: Fate  # a removed document has the stage that removed it
+    excerpt: str | None = None  # how its text begins
+    characters: int | None = None
+    note: str | None = None  # why there is no text
+
+
+class Edit(Report, frozen=True, kw_only=True):
+    """A stretch of the earlier text, and what stands in its place in the later one."""
+
+    before: str
+    after: str
+    changed: bool
+
+
+class Passage(Report, frozen=True, kw_only=True):
+    skipped: int  # words that both texts have between the last passage and this one
+    edits: list[Edit]
+
+
+class Diff(Report, frozen=True, kw_only=True):
+    passages: list[Passage]
+    changes: int  # in the words that were compared, whether shown or not
+    skipped: int  # words that both texts have after the last passage
+    complete: bool  # false if a limit cut it short
+
+
+class Match(Report, frozen=True, kw_only=True):
+    """A document, as it compares with a later one or with a piece of text."""
+
+    document: Document
+    estimate: float | None  # the share of the signatures that agrees, in a corpus that verifies
+    similarity: float | None  # exact, if both texts are at hand
+    diff: Diff | None
+
+
+class Pair(Report, frozen=True, kw_only=True):
+    document: Document
+    witness: Match
+
+
+class Trace(Report, frozen=True, kw_only=True):
+    document: Document
+    witness: Match | None
+    chain: list[Match]  # on from a removed witness to the kept copy, each compared with `document`
+    omitted: int  # links left out before the last one
+
+
+class Explanation(Report, frozen=True, kw_only=True):
+    corpus: str
+    manifest_version: int
+    measure: str
+    found: int  # documents or matches, of which the first are listed
+    documents: list[Trace]  # for an id, or a file and row
+    matches: list[Match]  # for a text, earliest first
+
+
+class Repeats(Report, frozen=True, kw_only=True):
+    release: str
+    witness_release: str
+    removed: int
+
+
+class Tier(Report, frozen=True, kw_only=True):
+    level: int
+    segments: list[int]  # the documents of each
+
+
+class Overview(Report, frozen=True, kw_only=True):
+    """What the manifest and the releases' records say. It reads no removal list and no text."""
+
+    corpus: str
+    manifest_version: int
+    rule: Rule
+    measure: str
+    release: str | None  # if it covers one release only
+    documents: int
+    kept: int  # in releases that publish
+    removed_internal: int
+    removed_historical: int
+    quarantined: int
+    empty: int
+    crowded_keys: int
+    releases: list[Release]
+    repeats: list[Repeats]
+    match_chance: dict[float, float]
+    tiers: list[Tier]
+    seconds: dict[str, dict[str, float]]  # by release, then by stage
+    history: list[Commit]
+
+
+class Cluster(Report, frozen=True, kw_only=True):
+    kept: Document
+    removed: int  # documents whose chain of witnesses ends at `kept`
+    example: Document  # one of them
+
+
+class Audit(Report, frozen=True, kw_only=True):
+    """What the removal lists and a sample of the texts say."""
+
+    chained: int  # removals whose witness was itself removed
+    clusters: list[Cluster]
+    sampled: int
+    similarities: list[float]  # exact and rising, of the sampled removals whose texts are at hand
+    histogram: list[int]  # of those, in equal bins from 0 to 1
+    pairs: list[Pair]  # the least alike first
+
+
+class CorpusReport(Report, frozen=True, kw_only=True):
+    overview: Overview
+    audit: Audit

@@ -1,0 +1,120 @@
+"""Reads documents' texts back: from their inputs, or else from the published files and the reserve."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+
+from puffer_core.documents.files import open_documents
+from puffer_core.errors import InputError
+from puffer_core.reports.ledger import Ledger, Place
+from puffer_core.stages.inputs import locate
+from puffer_core.stages.records import data_path
+from puffer_core.stages.removals import Fates
+from puffer_core.stages.restore import stored_rows
+from puffer_core.threads import on_threads, usable_cores
+
+LONGEST = 1_000_000  # characters; comparing takes a hundred times as many bytes
+
+
+class Text(NamedTuple):
+    start: str | None = None  # the whole text, unless it is longer than LONGEST
+    characters: int | None = None
+    id: str | int | None = None
+    note: str | None = None  # why there is no text
+
+    @classmethod
+    def of(cls, text: str, id: str | int | None = None) -> "Text":
+        return cls(text[:LONGEST], len(text), id)
+
+    @property
+    def whole(self) -> str | None:
+        return self.start if self.start is not None and len(self.start) == self.characters else None
+
+
+def read_texts(ledger: Ledger, places: Iterable[Place], moved_to: Sequence[str]) -> dict[Place, Text]:
+    """Each file is read once."""
+    texts: dict[Place, Text] = {}
+    by_file: dict[tuple[int, int], dict[int, Place]] = defaultdict(dict)
+    has_blocked = any(release.blocked for release in ledger.releases.values())
+    for place in sorted(set(places)):
+        if note := (has_blocked and _withheld(ledger, place)) or _quarantined(ledger, place):
+            texts[place] = Text(note=note)
+        else:
+            number, row = ledger.file_and_row(place)
+            by_file[place.commit, number][row] = place
+
+    def read(file: tuple[int, int]) -> dict[Place, Text]:
+        found = _FileTexts(ledger, *file).read(list(by_file[file]), moved_to)
+        advance(1)
+        return {place: found[row] for row, place in by_file[file].items()}
+
+    advance = ledger.site.meter("read texts", len(by_file))
+    for some in on_threads(read, by_file, usable_cores()):
+        texts |= some
+    return texts
+
+
+def _withheld(ledger: Ledger, place: Place) -> str | None:
+    """A copy of a blocked document would give its text away."""
+    for link in (place, *(removal.witness for removal in ledger.chain(place))):
+        if (release := ledger.releases[link.commit]).blocked:
+            return (
+                f"Release {release.name} is blocked, so its text is not shown."
+                if link == place
+                else f"It repeats a document of {release.name}, which is blocked, so its text is not shown."
+            )
+    return None
+
+
+def _quarantined(ledger: Ledger, place: Place) -> str | None:
+    problem = ledger.problem(place)
+    return problem and f"It was set aside: {problem}."
+
+
+class _FileTexts:
+    def __init__(self, ledger: Ledger, commit: int, number: int) -> None:
+        self._site, self._rule, self._number = ledger.site, ledger.rule, number
+        self._record = ledger.record(commit)
+        self._file = self._record.files[number]
+
+    def read(self, rows: list[int], moved_to: Sequence[str]) -> dict[int, Text]:
+        sources, file = self._site.sources, self._file
+        if file.source is None:
+            return dict.fromkeys(rows, Text(note="This release came as keys, with no text."))
+        try:
+            if source := locate(sources, self._record.name, file, moved_to):
+                return dict(zip(rows, self._at(partial(sources.open, source.url), rows), strict=True))
+            note = f"The input {file.source.url} is gone or has changed."
+        except (InputError, OSError) as error:
+            note = f"The input {file.source.url} cannot be read: {error}"
+        return dict.fromkeys(rows, Text(note=note)) | dict(self._from_corpus(rows))
+
+    def _from_corpus(self, rows: list[int]) -> Iterator[tuple[int, Text]]:
+        store, file = self._site.store, self._file
+        if not file.published:
+            return
+        published = replace(file.published, path=data_path(self._record.name, file.path))
+        stored = stored_rows(store, file, Fates(store, self._rule, self._record).of_file(self._number))
+        for blob, holds_row in ((published, stored.published), (file.reserve, stored.reserved)):
+            wanted = [row for row in rows if holds_row[row]]
+            # Any other version of the file would have other documents at these rows.
+            if blob and wanted and store.holds(blob):
+                inside = np.flatnonzero(holds_row).searchsorted(wanted).tolist()
+                yield from zip(wanted, self._at(partial(store.open, blob.path), inside), strict=True)
+
+    def _at(self, open_file: Callable[[], pa.NativeFile], rows: list[int]) -> Iterator[Text]:
+        columns = replace(self._record.reading.columns, quality=None)
+        with open_documents(open_file, self._file.path) as opened:
+            for row, records in zip(rows, opened.records_at(rows, columns), strict=True):
+                texts, ids, _, _ = opened.extract(records, row, columns, True)
+                text = (texts.view(_BYTES[texts.type])[0].as_py() or b"").decode(errors="replace")
+                yield Text.of(text, None if ids is None else ids[0].as_py())
+
+
+# JSON can spell a lone surrogate, which Arrow's strings refuse to decode.
+_BYTES = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary()}
