@@ -7,6 +7,7 @@ It makes its own text, and needs no Airflow, object store or network.
 
 import argparse
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -15,16 +16,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from benchmarks.formats import best_of
-from benchmarks.signatures import nanoseconds_per_comparison
+from benchmarks.signatures import least_seconds, nanoseconds_per_comparison
 from puffer_core import Corpus, Rule, UsageError
 from puffer_core.signatures import Signer, open_signer
 from puffer_core.signatures.buffers import batches, utf8_buffers
 from puffer_core.threads import in_order, usable_cores
 
-REPEATS = 3
 FILE_BYTES = 32_000_000
 ALPHABETS = ["abcdefghijklmnopqrstuvwxyzABCé"] * 4 + ["абвгдежзиклмнопрстуя", "重复数据删除文本索引の語を"]
+
+wall_seconds = partial(least_seconds, clock=time.perf_counter)
 
 
 def make_texts(size: int, seed: int) -> pa.Array:
@@ -57,11 +58,11 @@ def resident_rate(signer: Signer, texts: pa.Array, rounds: int = 8) -> float:
             stream.sign(resident)
         stream.wait()
 
-    return rounds * text_bytes(texts[rows]) / best_of(REPEATS, work).seconds
+    return rounds * text_bytes(texts[rows]) / wall_seconds(work)
 
 
 def host_seconds(signer: Signer, files: list[pa.Array]) -> float:
-    return best_of(REPEATS, lambda: list(in_order(signer.sign, files, usable_cores()))).seconds
+    return wall_seconds(lambda: list(in_order(signer.sign, files, usable_cores())))
 
 
 def ingest(inputs: Path, rule: Rule, device: str, kept: set[int]) -> None:
@@ -96,7 +97,7 @@ def main() -> None:
             pq.write_table(pa.table({"text": texts}), Path(inputs, f"{number:04}.parquet"))
         for device, signer in signers.items():
             print(f"{device}  host memory to keys  {gigabytes / host_seconds(signer, files):8.2f} GB/s")
-            seconds = best_of(REPEATS, partial(ingest, Path(inputs), rule, device, kept)).seconds
+            seconds = wall_seconds(partial(ingest, Path(inputs), rule, device, kept))
             print(f"{device}  Parquet to Parquet   {gigabytes / seconds:8.2f} GB/s")
             cost = nanoseconds_per_comparison(open_signer(Rule(), device), 0.5, 50 * arguments.megabytes)
             print(f"{device}  verification         {cost:8.3f} ns a comparison, one thread, default rule")

@@ -7,6 +7,9 @@ CORPUS is a folder with Parquet files somewhere in it that have a `text` column.
 
 import argparse
 import os
+import time
+import timeit
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +18,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from benchmarks.formats import best_of
 from puffer_core import Rule
 from puffer_core.signatures import Signer, open_signer
 from puffer_core.signatures.tokenizer import load_tokenizer
@@ -24,12 +26,17 @@ REPEATS = 5
 PRESETS = ["default", "puffer", "fineweb", "nemo", "sedd", "simhash"]
 
 
+def least_seconds(work: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
+    """In processor time unless told otherwise, which other programs on the machine disturb less."""
+    return min(timeit.repeat(work, timer=clock, repeat=REPEATS, number=1))
+
+
 def daft_seconds(texts: pa.ChunkedArray) -> float:
     os.environ["DO_NOT_TRACK"] = "1"  # Daft would report its use over the network
     import daft
 
     series = daft.Series.from_arrow(texts.cast(pa.large_string()).combine_chunks())
-    return best_of(REPEATS, partial(series.minhash, 64, 5, hash_function="xxhash3_64")).seconds
+    return least_seconds(partial(series.minhash, 64, 5, hash_function="xxhash3_64"))
 
 
 def report_signing(title: str, texts: pa.ChunkedArray) -> None:
@@ -37,12 +44,10 @@ def report_signing(title: str, texts: pa.ChunkedArray) -> None:
     print(f"\n{title}: {len(texts):,} documents, {megabytes:.0f} MB")
     daft = daft_seconds(texts)
     seconds = {"Daft, word 5-grams, 64 hashes": daft}
-    seconds |= {
-        name: best_of(REPEATS, partial(Rule.preset(name).band_keys, texts)).seconds for name in PRESETS
-    }
-    for name, time in seconds.items():
-        rate, each = megabytes / time, time / len(texts) * 1e6
-        print(f"  {name:30}{rate:6.0f} MB/s{each:7.2f} µs each{daft / time:6.1f}x")
+    seconds |= {name: least_seconds(partial(Rule.preset(name).band_keys, texts)) for name in PRESETS}
+    for name, spent in seconds.items():
+        rate, each = megabytes / spent, spent / len(texts) * 1e6
+        print(f"  {name:30}{rate:6.0f} MB/s{each:7.2f} µs each{daft / spent:6.1f}x")
 
 
 def report_tokens(name: str, texts: pa.ChunkedArray) -> None:
@@ -53,9 +58,7 @@ def report_tokens(name: str, texts: pa.ChunkedArray) -> None:
         for text in texts.to_pylist():
             np.from_dlpack(tokenizer.encode(text, add_special_tokens=False).ids_dlpack)
 
-    alone, whole = (
-        best_of(REPEATS, work).seconds for work in (tokenise_only, partial(rule.band_keys, texts))
-    )
+    alone, whole = (least_seconds(work) for work in (tokenise_only, partial(rule.band_keys, texts)))
     print(f"\nToken shingles with {name}, {len(texts):,} documents")
     print(f"  Arrow strings to token ids {alone:.2f} s, to band keys {whole:.2f} s: {whole / alone:.2f}x")
 
@@ -67,7 +70,8 @@ def nanoseconds_per_comparison(signer: Signer, similarity: float, probes: int, h
     signatures[chance.random(signatures.shape) < similarity**0.5] = 0
     search = signatures[holders:], signatures[:holders], np.zeros(probes, np.int64), np.full(probes, holders)
     found, _ = signer.first_matches(*search)
-    seconds = best_of(REPEATS, partial(signer.first_matches, *search)).seconds
+    clock = time.process_time if signer.device == "cpu" else time.perf_counter
+    seconds = least_seconds(partial(signer.first_matches, *search), clock)
     return seconds / np.where(found < 0, holders, found + 1).sum() * 1e9
 
 

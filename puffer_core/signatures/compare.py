@@ -74,9 +74,13 @@ def _scan(search: Search, probe: int, start: int, stop: int) -> bool:
             distance = _unequal_bits(probes, ours, holders, theirs)
         else:
             distance = at = 0
-            while at + BYTE_LANES <= width:  # stopping early costs more in wrong guesses than it saves
-                distance += _unequal_bytes(probes, ours + at, holders, theirs + at)
-                at += BYTE_LANES
+            # Stopping early here costs more in wrong guesses than it saves.
+            while at + 128 <= width:
+                distance += _unequal_of_128(probes, ours + at, holders, theirs + at)
+                at += 128
+            while at + 16 <= width:
+                distance += _unequal_of_16(probes, ours + at, holders, theirs + at)
+                at += 16
             while at < width and distance <= search.allowed:
                 distance += get(probes, ours + at) != get(holders, theirs + at)
                 at += 1
@@ -161,10 +165,17 @@ def _at_least(builder: Any, counts: Any, least: Any) -> Any:
     )
 
 
-@instruction(types.int64, "aiai")
-def _unequal_bytes(builder: Any, left: Any, left_at: Any, right: Any, right_at: Any) -> Any:
-    sides = read_vector(builder, left, left_at, BYTE_LANES), read_vector(builder, right, right_at, BYTE_LANES)
-    return builder.ctpop(to_bits(builder, builder.icmp_unsigned("!=", *sides)))
+def _unequal_bytes(width: int) -> Any:
+    def count(builder: Any, left: Any, left_at: Any, right: Any, right_at: Any) -> Any:
+        sides = read_vector(builder, left, left_at, width), read_vector(builder, right, right_at, width)
+        bits = builder.bitcast(builder.icmp_unsigned("==", *sides), ir.IntType(width))
+        equal = builder.zext(builder.trunc(builder.ctpop(bits), ir.IntType(8)), left_at.type)
+        return builder.sub(left_at.type(width), equal)
+
+    return instruction(types.int64, "aiai")(count)
+
+
+_unequal_of_128, _unequal_of_16 = _unequal_bytes(128), _unequal_bytes(16)
 
 
 @instruction(types.int64, "aiai")
