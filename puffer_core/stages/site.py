@@ -63,9 +63,9 @@ class Site:
     def record(self, record_id: str) -> ReleaseRecord:
         return self.shelf.get(record_path(record_id), ReleaseRecord)
 
-    def run_start(self, run_id: str | None) -> int:
+    def run_start(self, run_id: str | None, version: int | None = None) -> int:
         """The version that a run saw when it first started. It may undo nothing that came later."""
-        version = self.log.head().version
+        version = self.log.head().version if version is None else version
         if run_id is None:
             return version
         path = f"runs/{digest_of([run_id.encode()])}.json"

@@ -57,6 +57,19 @@ class Sources:
         with as_os_error(url):
             return _describe_all(url, path, system.find(path, detail=True))
 
+    def folders(self, url: str) -> list[str]:
+        """The names of the folders directly under `url`; none if there is no such place."""
+        if is_local(url):
+            return [entry.name for entry in os.scandir(url) if entry.is_dir()] if os.path.exists(url) else []
+        system, path = file_system(url, self.storage_options)
+        try:
+            with as_os_error(url):
+                found = system.ls(path, detail=True)
+        except FileNotFoundError:
+            return []
+        paths = {info["name"].rstrip("/") for info in found if info["type"] == "directory"}
+        return [one.rpartition("/")[2] for one in paths - {path}]
+
     def glob(self, pattern: str) -> list[SourceFile]:
         system, path = file_system(pattern, self.storage_options)
         with as_os_error(pattern):
