@@ -2,7 +2,7 @@
 
 import sys
 
-from puffer_core.cli import commands  # noqa: F401  (registers them)
+from puffer_core.cli import airflow, commands, reports  # noqa: F401  (registers them)
 from puffer_core.cli.app import app
 from puffer_core.cli.terminal import printable
 from puffer_core.errors import PufferError

@@ -1,0 +1,3 @@
+"""What the DAGs are made of, and an embedded Airflow to run them on."""
+
+INGEST_DAG = "puffer_ingest"

@@ -1,0 +1,140 @@
+"""The config file, which names every corpus and location that a DAG may touch."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from puffer_core.errors import UsageError
+from puffer_core.options import IngestOptions, parse_size
+from puffer_core.rule import Rule
+from puffer_core.storage.locations import is_local, normalise
+
+CONFIG_VARIABLE = "PUFFER_CONFIG"
+CONFIG_NAME = "puffer.toml"
+# The options that describe a corpus's data and workers, and not one run.
+STANDING_OPTIONS = ("text_column", "id_column", "quality_column", "bad_rows", "memory", "workers", "device")
+
+CorpusName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*\Z", max_length=60)]
+Seconds = Annotated[float, Meta(gt=0)]
+Stage = Literal["default", "sign", "dedup_internal", "screen_history", "write", "compact", "withdraw"]
+
+
+class _Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True): ...
+
+
+class CorpusConfig(_Table, frozen=True, kw_only=True):
+    url: str
+    connection: str | None = None
+    landing: str | None = None  # holds one folder for each release
+    landing_connection: str | None = None  # by default `connection`; "" for none
+    other_inputs: tuple[str, ...] = ()  # more places that a form may name
+    watch: bool = True
+    quiet_seconds: Seconds | None = None  # instead of waiting for a _SUCCESS marker
+    rule: dict[str, Any] | None = None
+    keep_removed: bool | None = None
+    fanout: int | None = None
+    quality_function: str | None = None
+    options: dict[str, Any] = {}
+    min_tasks: Annotated[int, Meta(ge=1, le=512)] = 1
+    cache_dir: str | None = None
+    cache_size: str = "10GB"
+
+    @property
+    def wanted_rule(self) -> Rule | None:
+        if self.rule is None:
+            return None
+        # TOML has no null.
+        return Rule.from_options(**{name: None if v == "none" else v for name, v in self.rule.items()})
+
+    def confine(self, locations: Iterable[str]) -> list[str]:
+        """The full URLs of locations from a form. A relative one lies in the landing folder."""
+        roots = [root for root in (self.landing, *self.other_inputs) if root]
+        urls = []
+        for location in locations:
+            is_relative = is_local(location) and not location.startswith("/")
+            url = f"{self.landing}/{location}" if is_relative and self.landing else location
+            climbs = ".." in unquote(location).replace("\\", "/").split("/")
+            if climbs or not any(f"{url}/".startswith(f"{root.rstrip('/')}/") for root in roots):
+                raise UsageError(
+                    f"{location!r} is outside the corpus's input locations ({', '.join(roots) or 'none'}). "
+                    "The config file names them, as landing and other_inputs."
+                )
+            urls.append(url)
+        return urls
+
+
+class Config(_Table, frozen=True, kw_only=True):
+    corpora: Annotated[dict[CorpusName, CorpusConfig], Meta(min_length=1)]
+    queues: dict[Stage, str] = {}
+    pools: dict[Stage, str] = {}
+    retries: Annotated[int, Meta(ge=0)] = 4
+    retry_seconds: Seconds = 30
+    poll_seconds: Seconds = 30
+    late_file_seconds: Seconds = 900  # between looks into folders that are already ingested
+    maintenance_schedule: str = "@weekly"  # "" for none
+
+    def corpus(self, name: str) -> CorpusConfig:
+        if name not in self.corpora:
+            raise UsageError(f"No corpus {name!r} is configured. There are: {', '.join(self.corpora)}.")
+        return self.corpora[name]
+
+    @property
+    def watched(self) -> list[str]:
+        return [name for name, corpus in self.corpora.items() if corpus.landing and corpus.watch]
+
+
+def config_path() -> Path:
+    home = os.environ.get("AIRFLOW_HOME", "~/airflow")
+    return Path(os.environ.get(CONFIG_VARIABLE) or f"{home}/{CONFIG_NAME}").expanduser()
+
+
+def load_config(path: Path | None = None) -> Config:
+    """Relative paths in the file start from its folder."""
+    path = path or config_path()
+    try:
+        config = msgspec.toml.decode(path.read_bytes(), type=Config)
+    except FileNotFoundError:
+        raise UsageError(f"There is no config file at {path}. Write one, or set {CONFIG_VARIABLE}.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UsageError(f"{path} is not a valid config file: {error}") from None
+    corpora = {}
+    for name, corpus in config.corpora.items():
+        try:
+            corpora[name] = _checked(_anchored(corpus, path.parent))
+        except UsageError as error:
+            raise UsageError(f"{path}, corpus {name}: {error}") from None
+    if len({corpus.url for corpus in corpora.values()}) < len(corpora):
+        raise UsageError(f"{path} gives two corpora the same url.")
+    return replace(config, corpora=corpora)
+
+
+def _anchored(corpus: CorpusConfig, folder: Path) -> CorpusConfig:
+    def anchor(location: str) -> str:
+        is_path = location and is_local(location)
+        return normalise(folder / os.path.expanduser(location) if is_path else location)
+
+    return replace(
+        corpus,
+        url=anchor(corpus.url),
+        landing=corpus.landing and anchor(corpus.landing),
+        other_inputs=tuple(map(anchor, corpus.other_inputs)),
+        cache_dir=corpus.cache_dir and anchor(corpus.cache_dir),
+    )
+
+
+def _checked(corpus: CorpusConfig) -> CorpusConfig:
+    if unknown := sorted(corpus.options.keys() - STANDING_OPTIONS):
+        raise UsageError(f"options cannot set {', '.join(unknown)}, only {', '.join(STANDING_OPTIONS)}.")
+    if corpus.quality_function and corpus.options.get("quality_column"):
+        raise UsageError("Scores come from quality_column or from quality_function, not from both.")
+    if corpus.landing and f"{corpus.url}/".startswith(f"{corpus.landing}/"):
+        raise UsageError("The corpus lies in its own landing folder, and would be taken for a release.")
+    # Each of these raises on a bad value, which is better found now than in a run.
+    IngestOptions("any", release="any", **corpus.options), corpus.wanted_rule, parse_size(corpus.cache_size)
+    return corpus

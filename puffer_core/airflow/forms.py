@@ -1,0 +1,69 @@
+"""Trigger forms, built from the same definitions as the command's options."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import MISSING
+from typing import Any, Literal, get_args, get_origin
+
+from airflow.sdk import Param
+
+from puffer_core.airflow.config import STANDING_OPTIONS, Config, CorpusConfig
+from puffer_core.options import Option, Resources, options_of
+
+_JSON_TYPES = {bool: "boolean", str: "string", int: "integer", float: "number"}
+_HINTS = {
+    "inputs": "Files, folders or globs in the landing folder, one a line. By default, the release's folder.",
+    "inputs_at": "Folders to which inputs have moved, one a line. They must be configured input locations.",
+}
+
+
+def form(config: Config, *kinds: type[Any], without: Collection[str] = ()) -> dict[str, Param]:
+    """A choice of corpus, then the options of `kinds`."""
+    names = list(config.corpora)
+    options = [option for kind in kinds for option in options_of(kind) if option.name not in without]
+    options.sort(key=lambda option: option.name != "release")
+    corpus = Param(
+        names[0], "One of the corpora in the config file.", type="string", enum=names, title="Corpus"
+    )
+    return {"corpus": corpus} | {option.name: _param(option) for option in options}
+
+
+def filled_in(kind: type[Any], params: Mapping[str, Any], corpus: CorpusConfig) -> dict[str, Any]:
+    """The keywords for `kind`: from the form, else from the config file. Other keys are ignored."""
+    keywords = {}
+    for option in options_of(kind):
+        value = params.get(option.name)
+        if _is_locations(option):
+            by_default = [params["release"]] if option.default is MISSING else []
+            keywords[option.name] = corpus.confine([line for line in value or () if line] or by_default)
+        elif value not in (None, ""):
+            keywords[option.name] = value
+        elif option.name in corpus.options:
+            keywords[option.name] = corpus.options[option.name]
+    return keywords
+
+
+def _is_locations(option: Option) -> bool:
+    return any(get_origin(member) is Sequence for member in get_args(option.kind))
+
+
+def _param(option: Option) -> Param:
+    name, kind, default, text = option
+    title = name.replace("_", " ").capitalize()
+    if _is_locations(option):
+        lines = {"type": ["array", "null"], "items": {"type": "string"}}
+        return Param(None, _HINTS.get(name, text), schema=lines | {"title": title})
+    choices = list(get_args(kind)) if get_origin(kind) is Literal else None
+    plain = str if choices else (get_args(kind) or [kind])[0]
+    schema: dict[str, Any] = {"type": _JSON_TYPES[plain], "title": title}
+    if default is MISSING:
+        return Param(description=text, schema=schema | {"minLength": 1})
+    if name in STANDING_OPTIONS:
+        is_resource = any(name == resource.name for resource in options_of(Resources))
+        schema["section"] = "Resources" if is_resource else "Columns and bad rows"
+        text += " Left empty: as in the config file" + (f", or else {default}." if default else ".")
+        default = None
+    if default is None:
+        schema["type"] = [schema["type"], "null"]
+    if choices:
+        schema["enum"] = [*choices, None] if default is None else choices
+    return Param(default, text, schema=schema)

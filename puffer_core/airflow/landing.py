@@ -1,0 +1,130 @@
+"""Which release of a landing folder is next. The corpus itself records what has been taken."""
+
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from puffer_core.airflow.config import CorpusConfig
+from puffer_core.documents.discover import find_inputs
+from puffer_core.errors import InputError, SupersededError
+from puffer_core.index.manifest import Manifest, Release
+from puffer_core.stages.inputs import has_content
+from puffer_core.stages.site import Site
+from puffer_core.storage import SourceFile, digest_of
+
+MARKER = "_SUCCESS"
+SEEN = "landing_fingerprint"  # in the conf of a run that the watcher starts
+_MOST_NAMED = 10
+
+
+class Arrival(NamedTuple):
+    release: str
+    fingerprint: str  # changes whenever its files do
+
+    def run_id(self, corpus: str) -> str:
+        """Airflow refuses a second run under one id, so the same files are never taken twice."""
+        allowed = re.sub(r"[^A-Za-z0-9_.~+-]|\.(?=\.)", "-", self.release)[:120]
+        return f"{corpus}:{allowed}:{self.fingerprint}"
+
+
+def new_releases(site: Site, config: CorpusConfig) -> Iterator[Arrival]:
+    """In order of name, the folders that are ready and that the corpus has never held."""
+    head = site.log.find_head()
+    known = {release.name for release in head.releases} | _withdrawn(head) if head else set()
+    for name in _folders(site, config):
+        if name not in known and (files := _files_if_ready(site, config, name)):
+            yield _arrival(name, files)
+
+
+def late_arrivals(site: Site, config: CorpusConfig, settled_seconds: float) -> Iterator[Arrival]:
+    """Ingested folders that have gained or changed files, once those have lain still for a while."""
+    head = site.log.find_head()
+    for name in _folders(site, config):
+        release = head.find(name) if head else None
+        late = _late_files(site, config, release) if release and not release.blocked else {}
+        if late and _has_been_still(list(late.values()), settled_seconds):
+            yield _arrival(name, list(late.values()))
+
+
+def require_as_seen(site: Site, config: CorpusConfig, name: str, run_id: str, fingerprint: str) -> None:
+    """For a run that the watcher started: it may add only a new release, with the files that were seen."""
+    head = site.log.find_head()
+    live = head.find(name) if head else None
+    if live and not live.blocked:
+        if live.run_id != run_id:
+            _refuse_late_files(site, config, live)
+            raise SupersededError(f"Release {name!r} is already in the corpus, with the same content.")
+    elif head and name in _withdrawn(head):
+        raise SupersededError(f"Release {name!r} has been withdrawn. Only a person can ingest it again.")
+    elif _arrival(name, _files_if_ready(site, config, name)).fingerprint != fingerprint:
+        raise SupersededError(f"The files of {name!r} have changed. The watcher takes it when it is ready.")
+
+
+def _refuse_late_files(site: Site, config: CorpusConfig, release: Release) -> None:
+    ingested = {file.path: file for file in site.record(release.record).files}
+    late = [
+        path
+        for path, file in _late_files(site, config, release).items()
+        if path not in ingested or not has_content(site.sources, file, ingested[path])
+    ]
+    if late:
+        more = f" and {len(late) - _MOST_NAMED} more" if len(late) > _MOST_NAMED else ""
+        raise InputError(
+            f"Files arrived or changed after release {release.name!r} was ingested, and are not in the "
+            f"corpus: {', '.join(late[:_MOST_NAMED])}{more}. Move them to a new release, or ingest this one "
+            "again with replace."
+        )
+
+
+def _withdrawn(head: Manifest) -> set[str]:
+    return {withdrawal.release.name for withdrawal in head.withdrawals}
+
+
+def _folders(site: Site, config: CorpusConfig) -> list[str]:
+    names = site.sources.folders(config.landing) if config.landing else []
+    return sorted(name for name in names if not name.startswith((".", "_")))
+
+
+def _files_if_ready(site: Site, config: CorpusConfig, name: str) -> list[SourceFile]:
+    folder = f"{config.landing}/{name}"
+    if config.quiet_seconds is None:
+        # The marker first: files listed before it was written may be only some of them.
+        return site.sources.walk(folder) if site.sources.stat(f"{folder}/{MARKER}") else []
+    files = site.sources.walk(folder)
+    return files if _has_been_still(files, config.quiet_seconds) else []
+
+
+def _has_been_still(files: Sequence[SourceFile], seconds: float) -> bool:
+    return all(max(file.modified, _local_change(file)) <= time.time() - seconds for file in files)
+
+
+def _local_change(file: SourceFile) -> float:
+    """`rsync -a` and `mv` give a new file its old time of modification."""
+    with suppress(OSError):
+        return os.stat(file.url).st_ctime
+    return 0
+
+
+def _late_files(site: Site, config: CorpusConfig, release: Release) -> dict[str, SourceFile]:
+    """By relative path. A file that has gone is no fault, since landing files may expire."""
+    folder, record = f"{config.landing}/{release.name}", site.record(release.record)
+    ingested = {(file.source.url, file.source.stamp) for file in record.files if file.source}
+    skipped = set(record.skipped)
+    found = {file.url.removeprefix(f"{folder}/"): file for file in site.sources.walk(folder)}
+    late = {
+        p: file for p, file in found.items() if (file.url, file.stamp) not in ingested and p not in skipped
+    }
+    if late:
+        with suppress(InputError):
+            skipped.update(find_inputs(site.sources, [folder]).skipped)
+    return {path: file for path, file in late.items() if path not in skipped}
+
+
+def _arrival(name: str, files: Sequence[SourceFile]) -> Arrival:
+    # The marker's time counts, so that writing it again asks for another try.
+    facts = (ascii((file.url, file.size, file.stamp, file.modified)).encode() for file in files)
+    # A name that is not UTF-8 gains a backslash, for which its run fails.
+    return Arrival(name.encode(errors="backslashreplace").decode(), digest_of(facts)[:10])

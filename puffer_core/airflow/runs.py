@@ -1,0 +1,113 @@
+"""What a task knows of its DAG run, and how the engine's errors end it."""
+
+import functools
+import logging
+import time
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from typing import Any, ParamSpec, TypeVar
+
+from airflow.sdk import get_current_context
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from puffer_core.airflow.config import Config, Stage, load_config
+from puffer_core.airflow.connections import open_corpus
+from puffer_core.airflow.forms import filled_in
+from puffer_core.corpus import Corpus
+from puffer_core.errors import PufferError, SupersededError
+from puffer_core.options import Scorer, load_function
+from puffer_core.stages.site import Progress
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+PROGRESS_SECONDS = 10
+
+log = logging.getLogger("airflow.task.puffer")
+
+
+class Run:
+    """The running task's DAG run. Its corpus is the one chosen in the form, unless `name` is given."""
+
+    def __init__(self, name: str | None = None) -> None:
+        self.context = get_current_context()
+        self.params, self.dag_run = self.context["params"], self.context["dag_run"]
+        self.name: str = name or self.params["corpus"]
+        self.config = load_config().corpus(self.name)
+
+    @property
+    def id(self) -> str:
+        """Stays the same when tasks are cleared. Airflow's own id alone can be deleted and used again."""
+        return f"{self.dag_run.dag_id}/{self.dag_run.run_id}@{self.dag_run.run_after.isoformat()}"
+
+    @functools.cached_property
+    def corpus(self) -> Corpus:
+        return open_corpus(self.config, _logged_progress())
+
+    @property
+    def scorer(self) -> Scorer | None:
+        return load_function(self.config.quality_function) if self.config.quality_function else None
+
+    def keywords(self, kind: type[Any]) -> dict[str, Any]:
+        return filled_in(kind, self.params, self.config)
+
+    def begin(self, title: str) -> None:
+        """For a run's first task: label the run, and fix which commits came before it."""
+        from puffer_core.stages.steps import begin_step
+
+        if not self.dag_run.note:
+            self.context["ti"].update_dagrun_note(as_markdown([title]))
+        is_repeat = self.context["ti"].try_number > 1 or self.dag_run.clear_number
+        begin_step(self.corpus.site(), self.id, self.dag_run.run_after if is_repeat else None)
+
+
+def engine_errors(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A mistake fails the task at once, and an obsolete run skips it. Airflow retries anything else."""
+
+    @functools.wraps(function)
+    def call(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        try:
+            return function(*args, **keywords)
+        except SupersededError as error:
+            raise AirflowSkipException(str(error)) from None
+        except PufferError as error:
+            log.error("%s", error)
+            raise AirflowFailException(str(error)) from None
+
+    return call
+
+
+def default_args(config: Config) -> dict[str, Any]:
+    return placement(config, "default") | {
+        "retries": config.retries,
+        "retry_delay": timedelta(seconds=config.retry_seconds),
+        "retry_exponential_backoff": 2.0,
+        "show_return_value_in_logs": False,
+    }
+
+
+def placement(config: Config, stage: Stage) -> dict[str, Any]:
+    """The queue and pool of a stage, where the config file gives it any."""
+    tables = {"queue": config.queues, "pool": config.pools}
+    return {argument: table[stage] for argument, table in tables.items() if stage in table}
+
+
+def log_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        log.info("%s", line)
+
+
+def as_markdown(lines: Iterable[str]) -> str:
+    """An indented code block, in which no text has any meaning."""
+    return "\n".join(f"    {line}" for line in "\n".join(lines).splitlines())
+
+
+def _logged_progress() -> Progress:
+    next_line: dict[str, float] = {}
+
+    def show(stage: str, done: int, total: int | None) -> None:
+        if done and (done == total or time.monotonic() >= next_line.get(stage, 0)):
+            next_line[stage] = time.monotonic() + PROGRESS_SECONDS
+            log.info("%s: %s%s", stage, f"{done:,}", f" of {total:,}" if total else "")
+
+    return show

@@ -1,0 +1,106 @@
+"""Waits in the triggerer, holding no worker, until a corpus has a release to ingest."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import AsyncIterator
+from itertools import chain
+from typing import Any
+
+from airflow.sdk import BaseOperator, Context, Variable
+from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+from asgiref.sync import sync_to_async
+
+from puffer_core.airflow import INGEST_DAG
+from puffer_core.airflow.config import Config, load_config
+from puffer_core.airflow.connections import open_corpus
+from puffer_core.airflow.landing import SEEN, late_arrivals, new_releases
+from puffer_core.errors import PufferError
+
+TOLERATED_FAULTS = 10  # polls in a row, before the task fails
+BUSY_SECONDS = 2  # between looks at an ingest in progress, so that a backfill does not wait for polls
+
+
+class WaitForRelease(BaseOperator):
+    """Its XCom has the `run_id` and `conf` of the ingest to start."""
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(multiple_outputs=True, **arguments)
+
+    def execute(self, context: Context) -> None:
+        self.defer(trigger=LandingTrigger(), method_name="execute_complete")
+
+    def execute_complete(self, context: Context, event: dict[str, Any]) -> dict[str, Any]:
+        if "error" in event:
+            raise AirflowFailException(event["error"])
+        corpus, release = event["conf"]["corpus"], event["conf"]["release"]
+        Variable.set(_latest_run(corpus), event["run_id"], "The last ingest that puffer_watch started.")
+        self.log.info("Next for %s: %s", corpus, release)
+        return event
+
+
+class LandingTrigger(BaseTrigger):
+    """A corpus has one of these ingests at a time, so its releases commit in the order they are found."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._next_poll: dict[str, float] = {}
+        self._next_late_look: dict[str, float] = {}
+        self._faults: Counter[str] = Counter()
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        return f"{__name__}.{type(self).__name__}", {}
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        while True:
+            config = await asyncio.to_thread(load_config)
+            if event := await sync_to_async(self.look, thread_sensitive=False)(config):
+                yield TriggerEvent(event)
+                return
+            await asyncio.sleep(min(BUSY_SECONDS, config.poll_seconds / 2))
+
+    def look(self, config: Config) -> dict[str, Any] | None:
+        for name in config.watched:
+            if time.monotonic() < self._next_poll.get(name, 0) or _is_ingesting(name):
+                continue
+            self._next_poll[name] = time.monotonic() + config.poll_seconds
+            try:
+                if event := self._next_run(config, name):
+                    return event
+                del self._faults[name]
+            except (PufferError, OSError) as error:
+                self.log.warning("Cannot watch %s: %s", name, error)
+                self._faults[name] += 1
+                if self._faults[name] >= TOLERATED_FAULTS:
+                    return {"error": f"Cannot watch {name}: {error}"}
+        return None
+
+    def _next_run(self, config: Config, name: str) -> dict[str, Any] | None:
+        corpus = config.corpus(name)
+        site = open_corpus(corpus).site()
+        arrivals = new_releases(site, corpus)
+        if time.monotonic() >= self._next_late_look.get(name, 0):
+            self._next_late_look[name] = time.monotonic() + config.late_file_seconds
+            arrivals = chain(
+                arrivals, late_arrivals(site, corpus, corpus.quiet_seconds or config.poll_seconds)
+            )
+        for arrival in arrivals:
+            if not _count_runs(arrival.run_id(name)):
+                conf = {"corpus": name, "release": arrival.release, SEEN: arrival.fingerprint}
+                return {"run_id": arrival.run_id(name), "conf": conf}
+        return None
+
+
+def _latest_run(corpus: str) -> str:
+    return f"puffer_watch.{corpus}"
+
+
+def _is_ingesting(corpus: str) -> bool:
+    run_id = Variable.get(_latest_run(corpus), None)
+    return bool(run_id and _count_runs(run_id, ["queued", "running"]))
+
+
+def _count_runs(run_id: str, states: list[str] | None = None) -> int:
+    return RuntimeTaskInstance.get_dr_count(INGEST_DAG, run_ids=[run_id], states=states)

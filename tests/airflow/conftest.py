@@ -1,0 +1,10 @@
+import pytest
+
+
+@pytest.fixture(scope="session")
+def airflow(tmp_path_factory, s3):
+    """A running embedded Airflow. Mark its tests `xdist_group("airflow")`, so that they share one."""
+    from tests.support.airflow import Airflow
+
+    with Airflow(tmp_path_factory.mktemp("airflow"), s3) as running:
+        yield running

@@ -1,0 +1,108 @@
+"""One embedded Airflow for all tests. Forms list the corpora when a DAG is parsed, so each is named here."""
+
+import json
+from pathlib import Path
+
+from puffer_core import Corpus
+from puffer_core.airflow.client import DagRun
+from puffer_core.airflow.config import load_config
+from puffer_core.airflow.embedded import EmbeddedAirflow
+
+CONFIG = """
+poll_seconds = 2
+late_file_seconds = 2
+retry_seconds = 1
+retries = 2
+maintenance_schedule = ""
+queues = {{ sign = "gpu" }}
+pools = {{ sign = "signing" }}
+
+[corpora.ingested]
+url = "corpora/ingested"
+landing = "landing/ingested"
+watch = false
+fanout = 2
+min_tasks = 2
+quality_function = "tests.support.scoring:longest_first"
+rule = {{ shingle = "word", bucket_limit = "none" }}
+
+[corpora.withdrawn]
+url = "corpora/withdrawn"
+landing = "landing/withdrawn"
+watch = false
+
+[corpora.maintained]
+url = "corpora/maintained"
+fanout = 2
+
+[corpora.page]
+url = "corpora/page"
+
+[corpora.watched]
+url = "{bucket}/corpus"
+landing = "{bucket}/landing"
+connection = "corpus_store"
+landing_connection = "landing_store"
+"""
+
+CONSUMER = """
+from airflow.sdk import DAG, task
+
+from puffer_core.airflow.assets import corpus_asset
+
+with DAG("consumer", schedule=[corpus_asset("watched")]):
+
+    @task
+    def read(triggering_asset_events):
+        (events,) = triggering_asset_events.values()
+        return [f"{event.extra['action']} {event.extra['release']}" for event in events]
+
+    read()
+"""
+
+
+class Airflow(EmbeddedAirflow):
+    def __init__(self, home, s3):
+        (home / "dags").mkdir()
+        (home / "dags" / "consumer.py").write_text(CONSUMER)
+        (home / "puffer.toml").write_text(CONFIG.format(bucket=s3.new_url()))
+        connections = {
+            "CORPUS_STORE": {"conn_type": "aws", "login": s3.key, "password": s3.secret}
+            | {"extra": {"endpoint_url": s3.endpoint}},
+            "LANDING_STORE": {"conn_type": "generic", "extra": {"storage_options": s3.options}},
+        }
+        environment = {f"AIRFLOW_CONN_{name}": json.dumps(value) for name, value in connections.items()}
+        environment |= {"PYTHONPATH": str(Path(__file__).parents[2]), "AWS_EC2_METADATA_DISABLED": "true"}
+        # The DAGs do not change, and parsing them again takes time from the tests.
+        environment["AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL"] = "3600"
+        super().__init__(home, environment=environment)
+        self.s3, self.corpora = s3, load_config(self.config).corpora
+
+    def corpus(self, name):
+        """A configured corpus, opened directly."""
+        config = self.corpora[name]
+        return Corpus(config.url, self.s3.options, rule=config.wanted_rule, fanout=config.fanout)
+
+    def events(self, run: DagRun):
+        """The extras of the Asset events that a run emitted."""
+        query = {"source_dag_id": run.dag_id, "source_run_id": run.id}
+        return [event["extra"] for event in self.client.listing("assets/events", "asset_events", **query)]
+
+    def log(self, run: DagRun, task_id):
+        """The messages of every try of a task."""
+        files = sorted(
+            (self.home / f"logs/dag_id={run.dag_id}/run_id={run.id}/task_id={task_id}").rglob("*.log")
+        )
+        lines = [line for file in files for line in file.read_bytes().splitlines()]
+        return "\n".join(json.loads(line)["event"] for line in lines)
+
+
+def states(run: DagRun):
+    """Of each task; for a mapped one, of its last instance."""
+    return {task["task_id"]: task["state"] for task in run.tasks()}
+
+
+def clear(run: DagRun, *task_ids, downstream=True):
+    body = {"dag_run_id": run.id, "task_ids": task_ids, "include_downstream": downstream}
+    body |= {"dry_run": False, "only_failed": False}
+    run.client.call("POST", f"dags/{run.dag_id}/clearTaskInstances", body)
