@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints requirements.lock --editable
 
-.PHONY: run ui test lint bench gpu lock
+.PHONY: run ui test test-install lint bench gpu lock
 
 run: .venv/with-airflow  ## Run the ingest DAG on sample releases, on an embedded Airflow
 	$(BIN)/puffer airflow demo --home .demo
@@ -25,6 +25,12 @@ gpu: .venv/with-gpu  ## The GPU tests and benchmark. Needs no Airflow and, once 
 	$(BIN)/python -m benchmarks.gpu
 
 bench: .venv/with-bench  ## Install what the benchmarks need; docs/performance.md has their commands
+
+.env:  ## New secrets for docker-compose.yaml
+	umask 077 && $(PYTHON) include/make_env.py > $@
+
+test-install: $(BIN)/uv  ## Install from a wheel and from a git URL, outside the checkout, and run the ingest DAG
+	UV=$(CURDIR)/$(BIN)/uv tests/airflow/install.sh
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --all-extras \

@@ -1,0 +1,23 @@
+# The images of docker-compose.yaml.
+
+# MinIO, in the build that the tests run against.
+FROM mambaorg/micromamba:2 AS s3
+RUN micromamba install --yes --name base --channel conda-forge minio-server \
+    && micromamba clean --all --yes \
+    && mkdir -p ~/data/corpora ~/data/landing
+
+FROM python:3.11-slim AS airflow
+# airflow,gpu for a GPU worker. The driver comes from the host.
+ARG EXTRAS=airflow,tokens
+RUN --mount=target=/source \
+    pip install --no-cache-dir uv \
+    && uv pip install --system --no-cache --compile-bytecode --constraints /source/requirements.lock \
+        "/source[${EXTRAS}]" "apache-airflow[celery,postgres]" \
+    && useradd --create-home airflow \
+    && install --directory --owner airflow /opt/airflow /opt/airflow/logs /opt/airflow/kernels
+ENV AIRFLOW_HOME=/opt/airflow \
+    NUMBA_CACHE_DIR=/opt/airflow/kernels \
+    AIRFLOW__CORE__LOAD_EXAMPLES=False \
+    AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST='[{"name": "puffer", "classpath": "puffer_core.airflow.bundle.PufferBundle", "kwargs": {}}]'
+USER airflow
+WORKDIR /opt/airflow
