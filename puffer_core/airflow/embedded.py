@@ -10,21 +10,21 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime
+from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
 import httpx
-import psutil
 
 from puffer_core.airflow import INGEST_DAG
 from puffer_core.airflow.client import Client, wait_until
 from puffer_core.airflow.config import CONFIG_NAME, CONFIG_VARIABLE, load_config
+from puffer_core.airflow.processes import Process, end_processes
 from puffer_core.errors import UsageError
 from puffer_core.threads import usable_cores
 
 USER = "admin"
 DAG_IDS = (INGEST_DAG, "puffer_maintain", "puffer_watch", "puffer_withdraw")
-STOP_SECONDS = 15
 
 _BUNDLES = [
     {"name": "puffer", "classpath": "puffer_core.airflow.bundle.PufferBundle", "kwargs": {}},
@@ -38,6 +38,8 @@ _SETTINGS = {
     "DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST": json.dumps(_BUNDLES),
     "DAG_PROCESSOR__REFRESH_INTERVAL": "30",
     "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.1",
+    # A worker can sleep this long before it sees that its task has ended.
+    "WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
     # Take up within a minute the tasks that were running when it was last stopped.
     "SCHEDULER__ORPHANED_TASKS_CHECK_INTERVAL": "10",
     "SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT": "60",
@@ -65,7 +67,7 @@ class EmbeddedAirflow:
         self.url = f"http://127.0.0.1:{self.port}"
         self._own_environment = environment or {}
         self._passwords = self.home / "passwords.json"
-        self._services: dict[subprocess.Popen[bytes], Path] = {}
+        self._services: dict[Process, Path] = {}
         self._running = ExitStack()
 
     def __enter__(self) -> Self:
@@ -85,8 +87,11 @@ class EmbeddedAirflow:
         try:
             self._prepare_home()
             _bind(self.port)
-            self._run(["db", "migrate"])
-            self.serve(["api-server"])
+            self._migrate()
+            api = self.serve(["api-server"])
+            # It goes last, so that tasks which are about to finish can still report.
+            self._running.callback(end_processes, [api])
+            self._running.callback(lambda: end_processes(self._services.keys() - {api}))
             self.serve(["dag-processor"])
             self.client = wait_until("Airflow to answer", self._log_in)
             self._running.callback(self.client.close)
@@ -102,11 +107,10 @@ class EmbeddedAirflow:
             raise
 
     def stop(self) -> None:
-        """The API server goes last, so that tasks which are about to finish can still report."""
-        self._services.clear()
         self._running.close()
+        self._services.clear()
 
-    def serve(self, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
+    def serve(self, arguments: Sequence[str]) -> Process:
         """Start one more `airflow` command, which ends when the others do."""
         process, log = self._spawn(arguments)
         self._services[process] = log
@@ -151,7 +155,7 @@ class EmbeddedAirflow:
             **self._own_environment,
         }
 
-    def _spawn(self, arguments: Sequence[str]) -> tuple[subprocess.Popen[bytes], Path]:
+    def _spawn(self, arguments: Sequence[str]) -> tuple[Process, Path]:
         log = self.home / "logs" / f"{arguments[0]}.log"
         module = "puffer_core.airflow.preloaded" if arguments[0] in ("scheduler", "celery") else "airflow"
         with log.open("ab") as output:
@@ -163,13 +167,17 @@ class EmbeddedAirflow:
                 stderr=output,
                 start_new_session=True,
             )
-        self._running.callback(end_process, process)
         return process, log
 
-    def _run(self, arguments: Sequence[str]) -> None:
-        process, log = self._spawn(arguments)
+    def _migrate(self) -> None:
+        stamp, installed = self.home / "airflow-version", version("apache-airflow-core")
+        if (self.home / "airflow.db").exists() and stamp.exists() and stamp.read_text() == installed:
+            return
+        process, log = self._spawn(["db", "migrate"])
+        self._running.callback(end_processes, [process])
         if process.wait():
             raise _exited(log)
+        stamp.write_text(installed)
 
     def _log_in(self) -> Client | None:
         self.require_alive()
@@ -193,22 +201,6 @@ class EmbeddedAirflow:
         """Not left from an earlier start, when the config file may have been another."""
         started = (self.home / "lock").stat().st_mtime
         return moment is not None and datetime.fromisoformat(moment).timestamp() >= started
-
-
-def end_process(process: subprocess.Popen[bytes], seconds: float = STOP_SECONDS) -> None:
-    """Ask a process to end, then kill what is left of it and its descendants."""
-    if process.poll() is not None:
-        return
-    family = psutil.Process(process.pid).children(recursive=True)
-    if seconds:
-        process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(seconds)
-    process.kill()
-    for member in family:
-        with suppress(psutil.NoSuchProcess):
-            member.kill()
-    process.wait()
 
 
 def _write_once(path: Path, secret: str) -> None:

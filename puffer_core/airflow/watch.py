@@ -45,7 +45,7 @@ class LandingTrigger(BaseTrigger):
     """A corpus has one of these ingests at a time, so its releases commit in the order they are found."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._next_poll: dict[str, float] = {}
         self._next_late_look: dict[str, float] = {}
         self._faults: Counter[str] = Counter()

@@ -1,0 +1,111 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from puffer_core import Rule, UsageError
+from puffer_core.airflow.config import CorpusConfig, load_config
+from puffer_core.options import IngestOptions, WithdrawOptions, options_of
+
+ROOT = Path(__file__).parents[2]
+
+
+def load(tmp_path, text):
+    (tmp_path / "puffer.toml").write_text(text)
+    return load_config(tmp_path / "puffer.toml")
+
+
+def test_relative_paths_start_from_the_file(tmp_path):
+    corpus = load(tmp_path, '[corpora.web]\nurl = "web"\nlanding = "s3://bucket/in/"').corpus("web")
+
+    assert (corpus.url, corpus.landing) == (str(tmp_path / "web"), "s3://bucket/in")
+
+
+def test_a_rule_takes_the_options_of_init(tmp_path):
+    config = load(tmp_path, '[corpora.web]\nurl = "web"\nrule = { shingle = "word", verify = "none" }')
+
+    assert config.corpus("web").wanted_rule == Rule(shingle="word", verify=None)
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        ("landnig = 'x'", "unknown field `landnig`"),
+        ("url = 'again'", "not a valid config file"),
+        ("quiet_seconds = 0", "quiet_seconds"),
+        ("rule = { preset = 'best' }", "corpus web: preset must be one of"),
+        ("options = { memory = 'lots' }", "is not a size"),
+        ("options = { replace = true }", "options cannot set replace"),
+        ("options = { quality_column = 'q' }\nquality_function = 'a:b'", "not from both"),
+        ("landing = '.'", "lies in its own landing folder"),
+        ("landing = 's3://key:secret@bucket/in'", "holds a password"),
+        ("[corpora.twin]\nurl = './web'", "the same url"),
+        ("[corpora.'{{ 7*7 }}']\nurl = 'other'", "matching regex"),
+        ("[queues]\nsing = 'gpu'", "'sing'"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, lines, words):
+    with pytest.raises(UsageError, match=words):
+        load(tmp_path, f"[corpora.web]\nurl = 'web'\n{lines}")
+
+
+def test_a_missing_file_says_how_to_name_one(tmp_path):
+    with pytest.raises(UsageError, match="PUFFER_CONFIG"):
+        load_config(tmp_path / "absent.toml")
+
+
+CONFINED = CorpusConfig(url="/corpus", landing="s3://bucket/in", other_inputs=("/archive",))
+
+
+def test_a_form_can_name_what_lies_in_the_input_locations():
+    assert CONFINED.confine(["r1", "r2/*.jsonl", "s3://bucket/in/r3", "/archive", "/archive/a..b"]) == [
+        "s3://bucket/in/r1",
+        "s3://bucket/in/r2/*.jsonl",
+        "s3://bucket/in/r3",
+        "/archive",
+        "/archive/a..b",
+    ]
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        "..",
+        "r1/../../x",
+        "r1/%2e%2e/x",
+        "/archive/../etc",
+        "/archive*",
+        "/corpus",
+        "s3://bucket/inner",
+        "file:///etc",
+    ],
+)
+def test_a_form_can_name_nothing_else(location):
+    with pytest.raises(UsageError, match="outside the corpus's input locations"):
+        CONFINED.confine([location])
+
+
+PARSE = """
+import json, runpy, sys
+from pathlib import Path
+
+dags = {path.stem: runpy.run_path(str(path))["dag"] for path in Path("dags").glob("*.py")}
+params = {dag.dag_id: list(dag.params) for dag in dags.values()}
+heavy = {"numpy", "numba", "pyarrow", "s3fs", "cupy", "torch"} & sys.modules.keys()
+print(json.dumps([params, sorted(heavy)]))
+"""
+
+
+def test_the_dags_parse_on_the_example_without_storage_or_the_engine(tmp_path):
+    """The example's bucket and Connection do not exist."""
+    environment = {"AIRFLOW_HOME": str(tmp_path), "PUFFER_CONFIG": str(ROOT / "include" / "puffer.toml")}
+    output = subprocess.check_output([sys.executable, "-c", PARSE], env=os.environ | environment, cwd=ROOT)
+    params, heavy = json.loads(output.splitlines()[-1])
+
+    assert heavy == []
+    assert sorted(params) == ["puffer_ingest", "puffer_maintain", "puffer_watch", "puffer_withdraw"]
+    assert set(params["puffer_ingest"]) == {"corpus", *(option.name for option in options_of(IngestOptions))}
+    assert set(params["puffer_withdraw"]) == {"corpus", "ask", *(o.name for o in options_of(WithdrawOptions))}
