@@ -6,6 +6,7 @@ from airflow.sdk import DAG, chain
 
 from puffer_core.airflow.config import load_config
 from puffer_core.airflow.forms import form
+from puffer_core.airflow.plugin.links import link_to_release
 from puffer_core.airflow.runs import default_args
 from puffer_core.airflow.tasks.aftermath import aftermath
 from puffer_core.airflow.tasks.ingest import commit, plan, publish
@@ -34,3 +35,4 @@ with DAG(
         committed,
     )
     aftermath(config, publish(ticket, committed))
+    link_to_release(dag)

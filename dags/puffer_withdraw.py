@@ -6,6 +6,7 @@ from airflow.sdk import DAG
 
 from puffer_core.airflow.config import load_config
 from puffer_core.airflow.forms import form
+from puffer_core.airflow.plugin.links import link_to_release
 from puffer_core.airflow.runs import default_args, placement
 from puffer_core.airflow.tasks.aftermath import aftermath
 from puffer_core.airflow.tasks.withdraw import APPROVAL, approve, preview, withdraw
@@ -26,3 +27,4 @@ with DAG(
     report = withdraw.override(**placed)()
     approve(previewed) >> report
     aftermath(config, report)
+    link_to_release(dag)

@@ -15,7 +15,7 @@ from puffer_core.reports.results import Audit, Cluster, Pair
 
 CLUSTERS = 10
 BINS = 20
-DIFF_WORDS = 160
+DIFF_CHARACTERS = 800
 LEAST_SAMPLE = 5
 # Of input, for each pair that was asked for. Only Parquet can be read without passing over all before a row.
 BYTES_A_PAIR = 32 << 20
@@ -50,7 +50,7 @@ def audit(ledger: Ledger, options: ReportOptions) -> Audit:
         pairs=[
             Pair(
                 document=evidence.document(place),
-                witness=evidence.match(witness, evidence.texts[place], estimate, DIFF_WORDS),
+                witness=evidence.match(witness, evidence.texts[place], estimate, DIFF_CHARACTERS),
             )
             for place, (witness, estimate) in sample[: options.pairs]
         ],

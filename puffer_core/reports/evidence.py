@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from puffer_core.options import ReadingInputs, locations
 from puffer_core.reports.diff import diff_words
 from puffer_core.reports.ledger import Ledger, Place
@@ -39,9 +41,11 @@ class Evidence:
         ours, theirs = self.texts[place].whole, other.whole
         return None if ours is None or theirs is None else self._exact(ours, theirs)
 
-    def match(self, place: Place, later: Text, estimate: float | None, diff_words_shown: int = 0) -> Match:
+    def match(self, place: Place, later: Text, estimate: float | None, diff_room: int = 0) -> Match:
         text, diff = self.texts[place], None
-        if diff_words_shown and text.start is not None and later.start is not None:
-            diff = diff_words(text.start, later.start, diff_words_shown)
+        if diff_room and text.start is not None and later.start is not None:
+            diff = diff_words(text.start, later.start, diff_room)
         similarity = self.similarity(place, later)
+        if diff and similarity is None:
+            diff = replace(diff, complete=False)  # a text was too long to be held whole
         return Match(document=self.document(place), estimate=estimate, similarity=similarity, diff=diff)

@@ -11,7 +11,7 @@ from puffer_core.reports.texts import Text
 from puffer_core.stages.site import Site
 
 MOST_LINKS = 8
-DIFF_WORDS = 2000
+DIFF_CHARACTERS = 10_000
 
 
 def explain(site: Site, options: ExplainOptions) -> Explanation:
@@ -52,7 +52,7 @@ def _traces(ledger: Ledger, places: list[Place], options: ExplainOptions) -> lis
         first, *rest = _ends(chain)
         return Trace(
             document=document,
-            witness=evidence.match(first.witness, text, first.estimate, DIFF_WORDS),
+            witness=evidence.match(first.witness, text, first.estimate, DIFF_CHARACTERS),
             chain=[evidence.match(link.witness, text, None) for link in rest],
             omitted=len(chain) - 1 - len(rest),
         )
@@ -73,4 +73,4 @@ def _matches(
     listed = found[: options.limit]
     evidence = Evidence(ledger, (place for place, _ in listed), options)
     given = Text.of(text.encode(errors="surrogatepass").decode(errors="replace"))
-    return len(found), [evidence.match(place, given, estimate, DIFF_WORDS) for place, estimate in listed]
+    return len(found), [evidence.match(place, given, estimate, DIFF_CHARACTERS) for place, estimate in listed]

@@ -1,4 +1,4 @@
-"""Renders pages. They run no script and load nothing, and every value in them is escaped."""
+"""Renders pages. They load nothing, and every value in them is escaped."""
 
 import re
 from functools import cache

@@ -43,8 +43,9 @@ class ExactSimilarity:
         marks = "".join(sorted(filter(is_mark, set(plain))))
         if self._rule.shingle == "char":
             return tuple(re.findall(f".[{marks}]*", plain)) if marks else plain
-        marked = f"[{marks}]*" if marks else ""
-        return tuple(re.findall(f"[{UNSPACED}]{marked}|[^ {UNSPACED}]+", plain))
+        # A mark belongs to the character before it, even to a space.
+        marked = f"[{UNSPACED}][{marks}]*|(?: ?[{marks}]|[^ {UNSPACED}])+"
+        return tuple(re.findall(marked if marks else f"[{UNSPACED}]|[^ {UNSPACED}]+", plain))
 
 
 _fold = lru_cache(1 << 16)(fold)

@@ -36,7 +36,8 @@ url = "corpora/maintained"
 fanout = 2
 
 [corpora.page]
-url = "corpora/page"
+url = "{bucket}/page"
+connection = "corpus_store"
 
 [corpora.watched]
 url = "{bucket}/corpus"
@@ -75,6 +76,7 @@ class Airflow(EmbeddedAirflow):
         environment |= {"PYTHONPATH": str(Path(__file__).parents[2]), "AWS_EC2_METADATA_DISABLED": "true"}
         # The DAGs do not change, and parsing them again takes time from the tests.
         environment["AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL"] = "3600"
+        environment["AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS"] = "admin:admin,guest:"  # guest has no role
         super().__init__(home, environment=environment)
         self.s3, self.corpora = s3, load_config(self.config).corpora
 

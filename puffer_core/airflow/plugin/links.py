@@ -1,0 +1,57 @@
+"""The addresses of the pages, and the link that leads from a task to its release's."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import quote, urlencode, urlsplit
+
+from airflow.sdk import DAG, BaseOperatorLink
+from airflow.sdk.configuration import conf
+
+from puffer_core.airflow.plugin import PREFIX
+
+if TYPE_CHECKING:
+    from puffer_core.reports.results import Document
+
+
+class Links(NamedTuple):
+    """Names go in the query, where no proxy or router reads a meaning into them."""
+
+    corpus: str = ""
+
+    def airflow(self, path: str) -> str:
+        return f"{urlsplit(_base_url()).path}/{path}"
+
+    def home(self) -> str:
+        return self.airflow(f"{PREFIX}/")
+
+    def page(self, name: str = "", /, **query: object) -> str:
+        path = f"{self.home()}{quote(self.corpus, safe='')}/{name}"
+        return f"{path}?{urlencode(query)}" if query else path
+
+    def history(self) -> str:
+        return self.page(history="true") + "#history"
+
+    def release(self, name: str) -> str:
+        return self.page("release", name=name)
+
+    def document(self, document: "Document") -> str:
+        return self.page("explain", release=document.release, file=document.file, row=document.row)
+
+
+class ReleaseLink(BaseOperatorLink):
+    name = "Release in the corpus"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        """Airflow calls this in the task's process, where `ti_key` is the task instance itself."""
+        params = ti_key.get_template_context()["params"]
+        return f"{_base_url()}/plugin/{PREFIX}{Links(params['corpus']).release(params['release'])}"
+
+
+def link_to_release(dag: DAG) -> None:
+    """From each task that does not fan out. A link costs its task one more call to the API."""
+    for task in dag.tasks:
+        if not task.is_mapped:
+            task.operator_extra_links = (*task.operator_extra_links, ReleaseLink())
+
+
+def _base_url() -> str:
+    return str(conf.get("api", "base_url", fallback="") or "").rstrip("/")
