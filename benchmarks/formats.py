@@ -28,18 +28,20 @@ PIECE_BYTES = 8 << 20
 
 
 class Timing(NamedTuple):
-    seconds: float
-    cores_busy: float
+    wall: float
+    processor: float  # which other work on the machine disturbs far less
+
+    def __str__(self) -> str:
+        return f"{self.wall:.2f} / {self.processor:.2f}"
 
 
 def best_of(repeats: int, work: Callable[[], object]) -> Timing:
     timings = []
     for _ in range(repeats):
-        wall, cpu = time.perf_counter(), time.process_time()
+        wall, processor = time.perf_counter(), time.process_time()
         work()
-        seconds = time.perf_counter() - wall
-        timings.append(Timing(seconds, (time.process_time() - cpu) / seconds))
-    return min(timings)
+        timings.append(Timing(time.perf_counter() - wall, time.process_time() - processor))
+    return Timing(*map(min, zip(*timings, strict=True)))
 
 
 def wet_record(row: dict[str, str]) -> bytes:
@@ -102,10 +104,8 @@ def measure(tables: dict[Path, pa.Table], ending: str, repeats: int, kept: set[i
         alone = best_of(repeats, partial(recode_all, releases))
         ingest = best_of(repeats, partial(ingest_all, releases, kept))
         one = best_of(repeats, partial(ingest_all, [Path(folder, "one")], kept))
-    return (
-        f"| `{ending}` | {megabytes:.0f} | {alone.seconds:.2f} | {ingest.seconds:.2f} "
-        f"| {ingest.seconds / alone.seconds:.1f} | {one.seconds:.2f} | {one.cores_busy:.2f} |"
-    )
+    ratio = Timing(ingest.wall / alone.wall, ingest.processor / alone.processor)
+    return f"| `{ending}` | {megabytes:.0f} | {alone} | {ingest} | {ratio} | {one} |"
 
 
 def main() -> None:
@@ -119,8 +119,9 @@ def main() -> None:
     print(
         f"{sum(map(len, tables.values())):,} documents, {usable_cores()} cores, best of {options.repeats}\n"
     )
-    print("| format | MB | recode alone, s | ingest, s | ratio | as one file, s | cores busy |")
-    print("|---|---|---|---|---|---|---|")
+    print("Seconds on the clock / of processor time.\n")
+    print("| format | MB | recode alone | ingest | ratio | ingest as one file |")
+    print("|---|---|---|---|---|---|")
     for ending in options.formats:
         print(measure(tables, ending, options.repeats, kept), flush=True)
     if len(kept) != 1:
