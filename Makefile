@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints requirements.lock --editable
 
-.PHONY: run ui test test-install lint bench gpu lock
+.PHONY: run ui test test-airflow lint bench gpu lock
 
 run: .venv/with-airflow  ## Run the ingest DAG on sample releases, on an embedded Airflow
 	$(BIN)/puffer airflow demo --home .demo
@@ -29,7 +29,8 @@ bench: .venv/with-bench  ## Install what the benchmarks need; docs/performance.m
 .env:  ## New secrets for docker-compose.yaml
 	umask 077 && $(PYTHON) include/make_env.py > $@
 
-test-install: $(BIN)/uv  ## Install from a wheel and from a git URL, outside the checkout, and run the ingest DAG
+test-airflow: .venv/with-tests  ## Slower checks: the forms in a browser, and installs from a wheel and a git URL
+	$(BIN)/pytest tests/airflow/check_forms.py
 	UV=$(CURDIR)/$(BIN)/uv tests/airflow/install.sh
 
 lock: $(BIN)/uv

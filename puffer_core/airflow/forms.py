@@ -60,10 +60,11 @@ def _param(option: Option) -> Param:
     if name in STANDING_OPTIONS:
         is_resource = any(name == resource.name for resource in options_of(Resources))
         schema["section"] = "Resources" if is_resource else "Columns and bad rows"
-        text += " Left empty: as in the config file" + (f", or else {default}." if default else ".")
+        text += " If empty, the config file's" + (f", or else “{default}”." if default else ".")
         default = None
     if default is None:
         schema["type"] = [schema["type"], "null"]
     if choices:
         schema["enum"] = [*choices, None] if default is None else choices
+        schema["values_display"] = {"null": "as configured"}
     return Param(default, text, schema=schema)
