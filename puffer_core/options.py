@@ -231,10 +231,12 @@ class ReportOptions(ReadingInputs):
     release: str | None = option("Report on this release only.", None)
     sample: int = option("How many removals to measure the exact similarity of.", 200)
     pairs: int = option("How many of those to show side by side.", 10)
+    read_seconds: int = option("Open no more files for texts after this long, and use a smaller sample.", 60)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _require_at_least(0, sample=self.sample, pairs=self.pairs)
+        _require_at_least(1, read_seconds=self.read_seconds)
 
 
 def _require_at_least(lowest: int, **counts: int) -> None:

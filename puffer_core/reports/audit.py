@@ -2,11 +2,9 @@
 
 import random
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Sequence
+from itertools import accumulate, takewhile
 
-from puffer_core.documents.formats import format_of
 from puffer_core.options import ReportOptions
 from puffer_core.reports.clusters import Forest
 from puffer_core.reports.evidence import Evidence
@@ -16,9 +14,6 @@ from puffer_core.reports.results import Audit, Cluster, Pair
 CLUSTERS = 10
 BINS = 20
 DIFF_CHARACTERS = 800
-LEAST_SAMPLE = 5
-# Of input, for each pair that was asked for. Only Parquet can be read without passing over all before a row.
-BYTES_A_PAIR = 32 << 20
 
 Sample = list[tuple[Place, Removal]]
 
@@ -27,10 +22,12 @@ def audit(ledger: Ledger, options: ReportOptions) -> Audit:
     commits = ledger.commits_of(options.release)
     forest = Forest(ledger, commits)
     groups = forest.largest(CLUSTERS)
-    sample = list(_affordable(ledger, _draw(ledger, commits, options.sample)))
+    sample = _draw(ledger, commits, options.sample)
     places = [place for removed, removal in sample for place in (removed, removal.witness)]
-    places += [place for group in groups for place in (group.kept, group.example)]
-    evidence = Evidence(ledger, places, options)
+    # In the order of need, since time may run out. Any start of a random sample is one too.
+    places[2 * options.pairs : 2 * options.pairs] = [group.kept for group in groups]
+    evidence = Evidence(ledger, places, options, options.read_seconds)
+    sample = list(takewhile(lambda pair: evidence.has_read(pair[0], pair[1].witness), sample))
 
     exact = {place: evidence.similarity(removal.witness, evidence.texts[place]) for place, removal in sample}
     similarities = sorted(value for value in exact.values() if value is not None)
@@ -68,18 +65,3 @@ def _draw(ledger: Ledger, commits: Sequence[int], size: int) -> Sample:
         removals, index = ledger.removals(*chunks[at]), number - starts[at]
         found[number] = Place(chunks[at][0], int(removals.positions[index])), removals.at(index)
     return [found[number] for number in drawn]
-
-
-def _affordable(ledger: Ledger, sample: Sample) -> Iterator[tuple[Place, Removal]]:
-    """As much of the sample's start as can be read in a bounded time, however large the inputs are."""
-    reached: dict[tuple[int, int], float] = defaultdict(float)
-    for taken, (place, removal) in enumerate(sample):
-        for one in (place, removal.witness):
-            number, row = ledger.file_and_row(one)
-            file = ledger.record(one.commit).files[number]
-            if file.source and format_of(file.path).kind != "parquet":
-                key = one.commit, number
-                reached[key] = max(reached[key], file.source.size * row / file.rows)
-        if taken >= LEAST_SAMPLE and sum(reached.values()) > BYTES_A_PAIR * len(sample):
-            return
-        yield place, removal

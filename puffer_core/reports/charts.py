@@ -1,5 +1,7 @@
 """Shapes an overview's figures for drawing."""
 
+import os
+import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
@@ -7,10 +9,12 @@ from puffer_core.index.manifest import Release
 from puffer_core.reports.results import Overview
 
 HEAT_MAP_RELEASES = 12
+LABEL_CHARACTERS = 8
 
 
 class HeatMap(NamedTuple):
     columns: list[str | None]  # None stands for all earlier releases
+    labels: list[str]
     rows: list[tuple[Release, list[int]]]  # each row ends at its own column
     hottest: float  # the largest share of a release in one cell
 
@@ -24,7 +28,14 @@ def heat_map(overview: Overview) -> HeatMap:
         cells[one.release, one.witness_release if one.witness_release in names else None] += one.removed
     rows = [(r, [cells[r.name, column] for column in columns[: columns.index(r.name) + 1]]) for r in releases]
     hottest = max((max(counts) / max(1, release.documents) for release, counts in rows), default=0)
-    return HeatMap(columns, rows, hottest or 1)
+    return HeatMap(columns, ["earlier"] * (None in columns) + _shortened(names), rows, hottest or 1)
+
+
+def _shortened(names: list[str]) -> list[str]:
+    """Long names lose the words that they all begin with."""
+    shared = re.sub(r"[^\W_]*\Z", "", os.path.commonprefix([name[:-1] for name in names]))  # noqa: RUF071
+    is_short = not shared or max(map(len, names)) <= LABEL_CHARACTERS
+    return names if is_short else ["…" + name.removeprefix(shared) for name in names]
 
 
 def stage_seconds(overview: Overview) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Documents with their texts at hand, to describe and to compare."""
 
 from collections.abc import Iterable
+from math import inf
 
 from msgspec.structs import replace
 
@@ -9,19 +10,24 @@ from puffer_core.reports.diff import diff_words
 from puffer_core.reports.ledger import Ledger, Place
 from puffer_core.reports.results import Document, Match
 from puffer_core.reports.similarity import ExactSimilarity
-from puffer_core.reports.texts import Text, read_texts
+from puffer_core.reports.texts import OUT_OF_TIME, Text, read_texts
 
 EXCERPT_CHARACTERS = 600
 
 
 class Evidence:
-    def __init__(self, ledger: Ledger, places: Iterable[Place], options: ReadingInputs) -> None:
+    def __init__(
+        self, ledger: Ledger, places: Iterable[Place], options: ReadingInputs, seconds: float = inf
+    ) -> None:
         self._ledger = ledger
         self._exact = ExactSimilarity(ledger.rule, ledger.tokenizer_json)
-        self.texts = read_texts(ledger, places, locations(options.inputs_at))
+        self.texts = read_texts(ledger, places, locations(options.inputs_at), seconds)
+
+    def has_read(self, *places: Place) -> bool:
+        return all(self.texts[place] is not OUT_OF_TIME for place in places)
 
     def document(self, place: Place) -> Document:
-        ledger, text = self._ledger, self.texts[place]
+        ledger, text = self._ledger, self.texts.get(place, Text())
         record = ledger.record(place.commit)
         number, row = ledger.file_and_row(place)
         # The row has its id, which spares reading all those of its chunk.

@@ -1,6 +1,8 @@
 """Renders pages. They load nothing, and every value in them is escaped."""
 
 import re
+import unicodedata
+from collections import Counter
 from functools import cache
 from typing import Any
 
@@ -37,6 +39,13 @@ def _environment(package: str) -> jinja2.Environment:
         percent=wording.percent,
         similarity=wording.similarity,
         duration=wording.duration,
+        direction=_direction,
         visible=lambda text: _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], str(text)),
     )
     return environment
+
+
+def _direction(text: str) -> str:
+    """By most of its letters. A browser goes by the first, which in an excerpt may be any."""
+    kinds = Counter(map(unicodedata.bidirectional, text))
+    return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"

@@ -107,7 +107,7 @@ class Overview(Report, frozen=True, kw_only=True):
 class Cluster(Report, frozen=True, kw_only=True):
     kept: Document
     removed: int  # documents whose chain of witnesses ends at `kept`
-    example: Document  # one of them
+    example: Document  # one of them, without its text
 
 
 class Audit(Report, frozen=True, kw_only=True):

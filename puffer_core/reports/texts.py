@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
@@ -36,12 +37,18 @@ class Text(NamedTuple):
         return self.start if self.start is not None and len(self.start) == self.characters else None
 
 
-def read_texts(ledger: Ledger, places: Iterable[Place], moved_to: Sequence[str]) -> dict[Place, Text]:
-    """Each file is read once."""
+OUT_OF_TIME = Text(note="Its text was not read, for lack of time.")
+
+
+def read_texts(
+    ledger: Ledger, places: Iterable[Place], moved_to: Sequence[str], seconds: float
+) -> dict[Place, Text]:
+    """Reads each file once, in the order in which `places` need them, and opens none after `seconds`."""
+    deadline = monotonic() + seconds
     texts: dict[Place, Text] = {}
     by_file: dict[tuple[int, int], dict[int, Place]] = defaultdict(dict)
     has_blocked = any(release.blocked for release in ledger.releases.values())
-    for place in sorted(set(places)):
+    for place in dict.fromkeys(places):
         if note := (has_blocked and _withheld(ledger, place)) or _quarantined(ledger, place):
             texts[place] = Text(note=note)
         else:
@@ -49,7 +56,9 @@ def read_texts(ledger: Ledger, places: Iterable[Place], moved_to: Sequence[str])
             by_file[place.commit, number][row] = place
 
     def read(file: tuple[int, int]) -> dict[Place, Text]:
-        found = _FileTexts(ledger, *file).read(list(by_file[file]), moved_to)
+        if monotonic() > deadline:
+            return dict.fromkeys(by_file[file].values(), OUT_OF_TIME)
+        found = _FileTexts(ledger, *file).read(sorted(by_file[file]), moved_to)
         advance(1)
         return {place: found[row] for row, place in by_file[file].items()}
 

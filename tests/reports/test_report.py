@@ -1,11 +1,12 @@
+import re
 from collections import Counter
+from itertools import count
 
 import pytest
 
 from puffer_core import Corpus, Rule, UsageError
-from puffer_core.reports import audit, charts, clusters
+from puffer_core.reports import charts, clusters
 from puffer_core.reports.similarity import ExactSimilarity
-from tests.documents.support import saved
 from tests.reports.support import MARKUP, Page, drifting, edited, write_release
 from tests.support.oracle import expected_removals
 from tests.support.releases import Texts, make_release, text
@@ -88,12 +89,13 @@ def test_nothing_is_written_to_the_corpus(scene, tmp_path):
     assert traffic.bytes_written == 0 < traffic.bytes_read
 
 
-def test_files_that_must_be_read_from_the_start_bound_the_sample(corpus, tmp_path, monkeypatch):
-    (file := tmp_path / "a.jsonl").write_bytes(saved([text(1)] * 40, ".jsonl"))
-    corpus.ingest(file, release="r1")
-    assert corpus.report().audit.sampled == 39
-    monkeypatch.setattr(audit, "BYTES_A_PAIR", 10)
-    assert corpus.report().audit.sampled == audit.LEAST_SAMPLE
+def test_slow_files_make_the_sample_smaller(scene, monkeypatch):
+    corpus, _, _ = scene
+    whole = corpus.report(sample=40, pairs=40).audit
+    monkeypatch.setattr("puffer_core.reports.texts.monotonic", count().__next__)  # a second a file
+    cut = corpus.report(sample=40, pairs=40, read_seconds=6).audit
+    assert 0 < cut.sampled == len(cut.similarities) < whole.sampled
+    assert all(pair in whole.pairs for pair in cut.pairs)
 
 
 def test_the_heat_map_sums_up_early_releases(scene, monkeypatch):
@@ -103,6 +105,18 @@ def test_the_heat_map_sums_up_early_releases(scene, monkeypatch):
     sources = Counter(witness[0] for removed, witness in witnesses.items() if removed[0] == "r3")
     assert heat.columns == [None, "r2", "r3", "r4"]
     assert heat.rows[1][1] == [sources["r0"] + sources["r1"], sources["r2"], sources["r3"]]
+
+
+def test_long_names_keep_the_part_that_tells_them_apart(corpus, add):
+    for name in ("CC-MAIN-2025-51", "CC-MAIN-2026-04"):
+        add(name, [text(1)])
+    assert charts.heat_map(corpus.report().overview).labels == ["…2025-51", "…2026-04"]
+
+
+def test_a_text_runs_in_the_direction_of_most_of_its_letters(corpus, add, tmp_path):
+    add("r1", ["Updated: " + "قاس مجلس الميناء الممر الشمالي " * 9] * 2)
+    corpus.report(output=tmp_path / "report.html")
+    assert set(re.findall(r'dir="(\w+)"', (tmp_path / "report.html").read_text())) == {"rtl"}
 
 
 def test_the_file_stands_alone_and_shows_markup_as_text(tmp_path):

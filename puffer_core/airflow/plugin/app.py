@@ -25,6 +25,7 @@ from puffer_core.stages.upkeep import require_release
 from puffer_core.storage.caches import MemoryCache
 
 MOST_TEXT_BYTES = 8 << 20
+READ_SECONDS = 15  # well inside a proxy's usual patience
 
 app = FastAPI(
     openapi_url=None,
@@ -87,7 +88,7 @@ def explain_text(corpus: str, text: Annotated[str, Depends(_posted_text)]) -> Re
 def withdraw_form(corpus: str, name: str) -> Response:
     release = require_release(_open(corpus).site().log.head(), name)
     hints = {option.name: option.help for option in options_of(WithdrawOptions)}
-    return _page("withdraw", corpus, nonce=secrets.token_hex(16), release=release, hints=hints)
+    return _page("withdraw", corpus, release=release, hints=hints)
 
 
 @app.exception_handler(PufferError)
@@ -123,7 +124,8 @@ def _audit(site: Site, head: Manifest, release: str | None) -> Audit:
     from puffer_core.reports.ledger import Ledger
 
     key = repr((site.address.url, head.commits[-1].id, release))
-    return _audits.get(key, 1, lambda: audit(Ledger(site, head), ReportOptions(release=release)))
+    options = ReportOptions(release=release, read_seconds=READ_SECONDS)
+    return _audits.get(key, 1, lambda: audit(Ledger(site, head), options))
 
 
 def _explained(corpus: str, asked: dict[str, Any]) -> Response:
@@ -136,10 +138,10 @@ def _explained(corpus: str, asked: dict[str, Any]) -> Response:
 
 
 def _page(template: str, corpus: str, status: int = 200, **values: Any) -> Response:
-    policy = POLICY
-    if nonce := values.get("nonce"):
-        policy += f"; script-src 'nonce-{nonce}'; connect-src 'self'"
-    html = render(f"{template}_page.html", __package__, links=Links(corpus), policy=policy, **values)
+    nonce = secrets.token_hex(16)
+    policy = f"{POLICY}; script-src 'nonce-{nonce}'; connect-src 'self'"
+    values |= {"links": Links(corpus), "policy": policy, "nonce": nonce}
+    html = render(f"{template}_page.html", __package__, **values)
     headers = {
         "Content-Security-Policy": f"{policy}; frame-ancestors 'self'",
         "Cache-Control": "no-store",

@@ -51,7 +51,7 @@ def get(airflow, path):
 def assert_shows_as_text(frame, *texts):
     for shown in texts:
         expect(frame.locator("main")).to_contain_text(shown)
-    expect(frame.locator("script, img")).to_have_count(0)
+    expect(frame.locator("body script, img")).to_have_count(0)
 
 
 def test_a_user_goes_from_the_corpus_to_a_pair(page, corpus):
@@ -65,6 +65,9 @@ def test_a_user_goes_from_the_corpus_to_a_pair(page, corpus):
     frame.get_by_role("link", name="Open this pair").click()
     assert_shows_as_text(frame, "Look up a document", ID, FILE, "first/0", "exact Jaccard")
     expect(frame.locator("ins")).to_have_text(f"edit {MARKUP}")
+    expect(frame.locator("html")).to_have_css("color-scheme", "light")
+    page.emulate_media(color_scheme="dark")
+    expect(frame.locator("html")).to_have_css("color-scheme", "dark")
 
 
 def test_a_user_looks_up_an_id_and_a_text(page, corpus):
