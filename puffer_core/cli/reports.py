@@ -94,7 +94,7 @@ def _diff_lines(diff: Diff) -> Iterator[str]:
         line = "    ... " if passage.skipped else "    "
         for edit in passage.edits:
             if not edit.changed:
-                line += edit.after
+                line += max(edit.before, edit.after, key=len)  # they may differ in a closing space
                 continue
             line += f"[-{edit.before.rstrip()}-]" if edit.before else ""
             line += f"{{+{edit.after.rstrip()}+}}" if edit.after else ""

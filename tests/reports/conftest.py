@@ -1,6 +1,8 @@
 import pytest
 
 from puffer_core import Corpus
+from tests.reports.support import write_release
+from tests.signatures.conftest import tokenizer_file  # noqa: F401  (a fixture)
 
 
 @pytest.fixture
@@ -11,7 +13,6 @@ def corpus(tmp_path):
 @pytest.fixture
 def add(corpus, tmp_path):
     """Ingests texts as a release of one file. Row 3 of release r1 has the id r1/3."""
-    from tests.reports.support import write_release
 
     def ingest(name, texts, ids=None, **options):
         file = write_release(tmp_path / "inputs" / name / "part.parquet", name, texts, ids)

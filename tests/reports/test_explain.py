@@ -14,7 +14,7 @@ from tests.documents.support import saved
 from tests.reports.support import drifting, edited, write_release
 from tests.support.oracle import expected_removals
 from tests.support.releases import Texts, text
-from tests.support.rules import rule_of, shrink
+from tests.support.rules import shrink
 
 A, B, C = text(1, 200), text(2, 200), text(3, 200)
 
@@ -28,10 +28,11 @@ def place_of(document):
     return document.release, document.file, document.row
 
 
-@pytest.mark.parametrize("kind", ["default", "puffer", "simhash", "token"])
-def test_every_document_is_explained_as_the_oracle_decides(kind, tmp_path, monkeypatch):
+@pytest.mark.parametrize("kind", ["default", "puffer", "simhash", "bpe"])
+def test_every_document_is_explained_as_the_oracle_decides(kind, tokenizer_file, tmp_path, monkeypatch):
     shrink(monkeypatch, 16)
-    rule, maker = rule_of(kind, tmp_path), Texts(3)
+    rule = Rule.from_options(kind, tokenizer=tokenizer_file if kind == "bpe" else None)
+    maker = Texts(3)
     corpus = Corpus(tmp_path / "corpus", rule=rule, fanout=2)
     releases = [maker.release(tmp_path, f"r{number}", 15, ranked=number == 1) for number in range(3)]
     for release in releases:

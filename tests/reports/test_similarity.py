@@ -5,7 +5,6 @@ from puffer_core.reports.similarity import ExactSimilarity
 from tests.signatures import oracle
 from tests.signatures.support import mixed_text, sign
 from tests.support.releases import text
-from tests.support.rules import rule_of
 
 
 @pytest.mark.parametrize(
@@ -36,8 +35,8 @@ def test_shingles_are_those_that_signatures_sketch(shingle, items):
         assert exact(first, second) == len(ours & theirs) / len(ours | theirs)
 
 
-def test_token_signatures_estimate_the_exact_similarity(tmp_path):
-    rule = Rule(tokenizer=rule_of("token", tmp_path).tokenizer, hashes=1024)
+def test_token_signatures_estimate_the_exact_similarity(tokenizer_file):
+    rule = Rule(tokenizer=tokenizer_file, hashes=1024)
     texts = [text(1, 400), f"{text(1, 300).upper()} {text(2, 100)}"]
     first, second = sign(rule, texts).signatures
     assert ExactSimilarity(rule, rule.tokenizer_json())(*texts) == pytest.approx(
