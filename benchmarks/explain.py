@@ -3,7 +3,7 @@
     python -m benchmarks.explain FOLDER [--releases 20] [--no-airflow]
 
 Generates releases of a million short texts with UUIDs, and ingests those that FOLDER does not have yet.
-Twenty take 14 GB there, which is left for the next run.
+Twenty take 15 GB there, which is left for the next run.
 """
 
 import argparse
