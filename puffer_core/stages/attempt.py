@@ -59,7 +59,10 @@ class Attempt:
     @classmethod
     def begin(cls, site: Site, budget: Budget, shared: bool = False) -> Self:
         attempt_id = f"{site.log.head().version}-{secrets.token_hex(6)}"
-        site.store.put(lease_path(attempt_id), b"1")
+        try:
+            site.store.put(lease_path(attempt_id), b"1")
+        except FileNotFoundError as error:
+            raise VoidedError(f"gc took the lease of attempt {attempt_id} while it was written.") from error
         # Read again: a gc that missed the lease collects only what this manifest no longer names.
         return cls(site, attempt_id, site.log.head(), budget, shared)
 

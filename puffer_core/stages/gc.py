@@ -29,10 +29,14 @@ def collect(site: Site, options: GcOptions) -> GcReport:
         settle_unfinished(site, Budget.of(Resources()))
     cutoff = time.time() - options.abandoned_after * 3600
     owned: dict[str, list[Listed]] = defaultdict(list)
-    for found in (found for folder in FOLDERS for found in store.walk(folder)):
-        if match := OWNED_PATH.match(found.path):
+    drafts = []
+    for found in (found for folder in (*FOLDERS, FOLDER, "runs") for found in store.walk(folder)):
+        match = OWNED_PATH.match(found.path)
+        # No lease covers the draft of a lease or of a manifest, so only their age can.
+        if match and not found.path.startswith(f"{lease_path(match[1])}."):
             owned[match[1]].append(found)
-    drafts = [f for folder in (FOLDER, "runs") for f in store.walk(folder) if f.path.endswith(UNFINISHED)]
+        elif found.path.endswith(UNFINISHED):
+            drafts.append(found)
     garbage: dict[str, list[Listed]] = {}
     running: set[str] = set()
 
@@ -51,7 +55,7 @@ def collect(site: Site, options: GcOptions) -> GcReport:
 
     site.commit(change)
     doomed = [file for files in garbage.values() for file in files] + [
-        f for f in drafts if f.modified < cutoff - 60
+        f for f in drafts if f.modified < cutoff
     ]
     if not options.dry_run:
         store.delete(file.path for file in doomed)
