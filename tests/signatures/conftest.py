@@ -1,10 +1,7 @@
-import json
-from collections import Counter
-from itertools import pairwise
-
 import pytest
 
 from tests.signatures.support import mixed_text
+from tests.support.tokenizer import train_tokenizer
 
 
 def pytest_configure(config):
@@ -13,26 +10,5 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session")
 def tokenizer_file(tmp_path_factory):
-    """A small BPE tokenizer with byte fallback, trained here so that no test needs a network."""
     pytest.importorskip("tokenizers")
-    symbols = list(mixed_text(0, 300).lower().replace(" ", "▁"))
-    vocabulary = [f"<0x{byte:02X}>" for byte in range(256)] + sorted(set(symbols))
-    merges = []
-    for _ in range(60):
-        pair, _ = Counter(pair for pair in pairwise(symbols) if "▁" not in pair[1]).most_common(1)[0]
-        merges.append(pair)
-        vocabulary.append("".join(pair))
-        merged = []
-        for symbol in symbols:
-            merged.append(merged.pop() + symbol if merged and (merged[-1], symbol) == pair else symbol)
-        symbols = merged
-    numbers = {token: number for number, token in enumerate(dict.fromkeys(vocabulary))}
-    definition = {
-        "version": "1.0",
-        "added_tokens": [],
-        "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "never", "split": True},
-        "model": {"type": "BPE", "vocab": numbers, "merges": merges, "byte_fallback": True},
-    }
-    path = tmp_path_factory.mktemp("tokenizer") / "tokenizer.json"
-    path.write_text(json.dumps(definition))
-    return path
+    return train_tokenizer(mixed_text(0, 300), tmp_path_factory.mktemp("tokenizer"))
