@@ -1,7 +1,7 @@
 # Needs only Python 3.11+ and make. Everything is installed into .venv, at the versions in requirements.lock.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints requirements.lock --editable
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints requirements.lock --editable
 
 .PHONY: run ui test test-airflow lint bench gpu lock
 
@@ -35,7 +35,7 @@ test-airflow: .venv/with-tests  ## Slower checks: the forms in a browser, and in
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --all-extras \
-		--group test --group lint --group bench pyproject.toml --output-file requirements.lock
+		--group test --group lint pyproject.toml --output-file requirements.lock
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -44,7 +44,8 @@ $(BIN)/uv:
 WITH_airflow := '.[airflow]'
 WITH_tests := '.[airflow,spark,tokens]' --group test --group lint
 WITH_gpu := '.[gpu]' pytest hypothesis
-WITH_bench := '.[tokens]' --group bench
+# A peer's cap on a library must not change what PUFFER is measured with.
+WITH_bench := '.[tokens]' --group bench --overrides requirements.lock
 
 .venv/with-%: pyproject.toml requirements.lock | $(BIN)/uv
 	$(INSTALL) $(WITH_$*)
