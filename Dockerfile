@@ -9,10 +9,11 @@ RUN micromamba install --yes --name base --channel conda-forge minio-server \
 FROM python:3.11-slim AS airflow
 # airflow,gpu for a GPU worker. The driver comes from the host.
 ARG EXTRAS=airflow,tokens
+# Airflow's Celery provider 3.26 cannot import Celery 5.7.
 RUN --mount=target=/source \
     pip install --no-cache-dir uv \
     && uv pip install --system --no-cache --compile-bytecode --constraints /source/requirements.lock \
-        "/source[${EXTRAS}]" "apache-airflow[celery,postgres]" \
+        "/source[${EXTRAS}]" "apache-airflow[celery,postgres]" "celery<5.7" \
     && useradd --create-home airflow \
     && install --directory --owner airflow /opt/airflow /opt/airflow/logs /opt/airflow/kernels
 ENV AIRFLOW_HOME=/opt/airflow \

@@ -25,7 +25,12 @@ def wait_until(what: str, look: Callable[[], Result | None], seconds: float = 60
 
 
 class Client:
-    def __init__(self, url: str, user: str, password: str) -> None:
+    """`before_call` can raise, to end a wait that has become hopeless."""
+
+    def __init__(
+        self, url: str, user: str, password: str, before_call: Callable[[], None] = lambda: None
+    ) -> None:
+        self._before_call = before_call
         self._http = httpx.Client(base_url=url, timeout=60, trust_env=False)
         login = self._http.post("/auth/token", json={"username": user, "password": password})
         self.token: str = login.raise_for_status().json()["access_token"]
@@ -35,6 +40,7 @@ class Client:
         self._http.close()
 
     def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
+        self._before_call()
         response = self._http.request(method, f"/api/v2/{path}", json=body, params=query)
         if response.is_error:
             raise UsageError(f"Airflow answered {method} {path} with {response.status_code}: {response.text}")

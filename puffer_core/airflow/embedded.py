@@ -116,6 +116,11 @@ class EmbeddedAirflow:
         self._services[process] = log
         return process
 
+    def kill(self, process: Process) -> None:
+        """End one service without warning, and carry on without it."""
+        del self._services[process]
+        end_processes([process], grace=0)
+
     def require_alive(self) -> None:
         for process, log in self._services.items():
             if process.poll() is not None:
@@ -182,11 +187,10 @@ class EmbeddedAirflow:
     def _log_in(self) -> Client | None:
         self.require_alive()
         with suppress(httpx.TransportError):
-            return Client(self.url, USER, self.password)
+            return Client(self.url, USER, self.password, self.require_alive)
         return None
 
     def _has_dags(self) -> bool:
-        self.require_alive()
         parsed = {
             dag["dag_id"]
             for dag in self.client.listing("dags", "dags")
