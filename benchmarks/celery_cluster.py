@@ -2,11 +2,10 @@
 
     python -m benchmarks.celery_cluster [--documents 140000] [--tasks 4]
 
-Needs apache-airflow[celery,postgres] with celery<5.7, and initdb, postgres, redis-server and minio on the PATH.
+Needs apache-airflow[celery,postgres] and celery<5.7; and initdb, postgres, redis-server and minio on PATH.
 Every server listens on loopback only, and ends with this command.
 """
 
-import argparse
 import os
 import secrets
 import shutil
@@ -19,6 +18,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from benchmarks.common import parser_with
 from benchmarks.dag import connection_to, require_same
 from puffer_core import Corpus
 from puffer_core.airflow import INGEST_DAG
@@ -112,9 +112,7 @@ def describe(run: DagRun) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_with(__doc__)
     parser.add_argument("--documents", type=int, default=140_000, help="in each of two releases")
     parser.add_argument("--tasks", type=int, default=4, help="for each stage")
     given = parser.parse_args()

@@ -5,7 +5,6 @@
 CORPUS has a folder for each release. It also times how soon the watcher starts a release that has landed.
 """
 
-import argparse
 import json
 import os
 import subprocess
@@ -16,6 +15,7 @@ from datetime import datetime
 from pathlib import Path
 from statistics import median
 
+from benchmarks.common import parser_with, releases_in
 from puffer_core import Corpus
 from puffer_core.airflow import INGEST_DAG
 from puffer_core.airflow.client import wait_until
@@ -87,12 +87,8 @@ def watcher_delay(airflow: EmbeddedAirflow, name: str) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("corpus", type=Path)
-    folder = parser.parse_args().corpus.absolute()
-    releases = sorted(path for path in folder.iterdir() if path.is_dir())
+    folder = parser_with(__doc__, "corpus").parse_args().corpus.absolute()
+    releases = releases_in(folder)
     with tempfile.TemporaryDirectory() as scratch, s3_server(Path(scratch, "s3")) as s3:
         home, bucket = Path(scratch), s3.new_url()
         settings = {"poll": POLL_SECONDS, "releases": json.dumps(str(folder)), "bucket": bucket}

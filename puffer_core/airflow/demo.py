@@ -39,7 +39,7 @@ def run_demo(home: Path, say: Callable[[str], None]) -> Corpus:
     """Ingests all the sample releases but the last, which is left for the user."""
     if not (releases := prepare_samples(home)):
         raise UsageError(f"{home / CONFIG_NAME} is not the demo's. Choose another folder with --home.")
-    say("Starting Airflow.")
+    say("Starting Airflow. The first run also compiles the kernels, which takes a minute or so.")
     with EmbeddedAirflow(home) as airflow:
         for release in releases[:-1]:
             run_id = f"{CORPUS}:{release}:{secrets.token_hex(3)}"

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from puffer_core.errors import SupersededError, VoidedError
 from puffer_core.index.tiers import due_merges
-from puffer_core.options import CompactOptions, IngestOptions, Scorer, WithdrawOptions, locations
+from puffer_core.options import CompactOptions, IngestOptions, Resources, Scorer, WithdrawOptions, locations
 from puffer_core.results import IngestReport, Report, WithdrawReport
 from puffer_core.rule import Rule
 from puffer_core.signatures import open_signer
@@ -31,7 +31,7 @@ from puffer_core.stages.withdraw import withdraw
 from puffer_core.storage import Traffic
 from puffer_core.version import __version__
 
-Options = TypeVar("Options", IngestOptions, WithdrawOptions)
+Options = TypeVar("Options", bound=Resources)
 
 
 class Ticket(Report, frozen=True, kw_only=True):
@@ -89,7 +89,7 @@ def plan_step(site: Site, options: IngestOptions, wanted: Wanted, min_tasks: int
     if options.dry_run and site.log.find_head() is None:
         return Ticket(attempt=None, tasks=tasks_of(None), manifest_version=0, release=options.release)
     plan, same, created = plan_ingest(site, options, wanted, min_tasks)
-    budget, attempt = Budget.of(_on_any_worker(options)), None
+    budget, attempt = Budget.of(on_any_worker(options)), None
     if not same:
         attempt = Attempt.begin(site, budget, shared=True)
         IngestJob(attempt, plan).share()
@@ -149,7 +149,7 @@ def commit_step(site: Site, ticket: Ticket, options: IngestOptions, wanted: Want
             if options.dry_run:
                 job.attempt.end(FOLDERS)
             return replace(report, created=ticket.created, traffic=site.traffic)
-    return replace(ingest(site, _on_any_worker(options), wanted), traffic=site.traffic)
+    return replace(ingest(site, on_any_worker(options), wanted), traffic=site.traffic)
 
 
 def publish_step(site: Site, ticket: Ticket, report: IngestReport, options: IngestOptions) -> IngestReport:
@@ -157,7 +157,7 @@ def publish_step(site: Site, ticket: Ticket, report: IngestReport, options: Inge
     if options.dry_run:
         return report
     release = site.log.head().find(report.release)
-    finish(site, report.release, Budget.of(_on_any_worker(options)), locations(options.inputs_at))
+    finish(site, report.release, Budget.of(on_any_worker(options)), locations(options.inputs_at))
     if ticket.attempt:
         end_attempt(site, ticket.attempt)
     if release is None or release.commit != report.commit or release.blocked:
@@ -170,7 +170,7 @@ def publish_step(site: Site, ticket: Ticket, report: IngestReport, options: Inge
 
 def withdraw_step(site: Site, options: WithdrawOptions) -> WithdrawReport:
     """Leaves compaction to the steps below."""
-    report = withdraw(site, _on_any_worker(options))
+    report = withdraw(site, on_any_worker(options))
     return replace(report, seconds=site.seconds, traffic=site.traffic)
 
 
@@ -199,6 +199,6 @@ def commit_compaction_step(site: Site, ticket: Ticket) -> int:
     return merges
 
 
-def _on_any_worker(options: Options) -> Options:
+def on_any_worker(options: Options) -> Options:
     """Only signing is sent to workers with a GPU, so only signing can insist on one."""
     return dataclasses.replace(options, device="auto") if options.device == "gpu" else options

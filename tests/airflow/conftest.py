@@ -8,3 +8,9 @@ def airflow(tmp_path_factory, s3):
 
     with Airflow(tmp_path_factory.mktemp("airflow"), s3) as running:
         yield running
+
+
+@pytest.fixture
+def own_home(tmp_path, monkeypatch):
+    """For tests that import Airflow, which writes to its home."""
+    monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path / "airflow"))

@@ -7,21 +7,13 @@ from puffer_core import UsageError
 AWS = {"conn_type": "aws", "login": "name", "password": "hidden-1"}
 
 
-@pytest.fixture(scope="module")
-def connections(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        # Importing Airflow writes to its home.
-        patch.setenv("AIRFLOW_HOME", str(tmp_path_factory.mktemp("home")))
-        from puffer_core.airflow import connections
-
-        yield connections
-
-
 @pytest.fixture
-def options_from(connections, monkeypatch):
+def options_from(own_home, monkeypatch):
+    from puffer_core.airflow.connections import storage_options
+
     def convert(connection):
         monkeypatch.setenv("AIRFLOW_CONN_STORE", json.dumps(connection))
-        return connections.storage_options("store")
+        return storage_options("store")
 
     return convert
 

@@ -14,8 +14,11 @@ from puffer_core.options import GcOptions, RepairOptions
 @engine_errors
 def repair(corpus: str) -> Json:
     """What it cannot repair holds up no other task: `check` fails the run for it."""
+    from puffer_core.stages.steps import on_any_worker
+
     run = _run_on(corpus)
-    report = run.corpus.repair(**run.keywords(RepairOptions), quality_function=run.scorer)
+    options = on_any_worker(RepairOptions(**run.keywords(RepairOptions), quality_function=run.scorer))
+    report = run.corpus.repair(**vars(options))
     log_lines(summaries.repair_lines(report))
     return report.to_dict()
 
