@@ -11,7 +11,7 @@ import xxhash
 
 from puffer_core.errors import DamageError
 from puffer_core.index.arrays import Indices, Keys
-from puffer_core.jit import kernel
+from puffer_core.jit import inlined, kernel_without_allocation
 from puffer_core.storage import Blob
 from puffer_core.storage.store import Bytes
 
@@ -19,7 +19,8 @@ WINDOW_BYTES = 8 << 20
 CHECKSUM_BYTES = 8
 
 # Each 32-bit word is multiplied by an odd number of its own, so no change to one word goes unseen.
-_MULTIPLIERS = np.array([xxhash.xxh32_intdigest(b"", seed) | 1 for seed in range(4096)], np.uint32)
+_MULTIPLIERS = np.array([xxhash.xxh32_intdigest(b"", seed) | 1 for seed in range(4096)], "<u4").view("<u8")
+_LOW, _HALF = np.uint64(2**32 - 1), np.uint64(32)
 
 
 class RangeReader(Protocol):
@@ -73,25 +74,25 @@ def checked_windows(
         yield window
 
 
-@kernel
-def checksum(row: Keys, salt: np.uint64) -> np.uint64:
-    """Of all words of `row` but the last, which is where it is stored."""
-    halves = row.view(np.uint32)
-    total = salt
-    for at in range(len(halves) - 2):
-        total += np.uint64(halves[at]) * np.uint64(_MULTIPLIERS[at])
+@inlined
+def checksum(words: Keys, row: int, salt: np.uint64) -> np.uint64:
+    """Of all words of a row but the last, which is where it is stored."""
+    total = salt + np.uint64(row)
+    for at in range(np.uint64(words.shape[1] - 1)):
+        word, factors = words[np.uint64(row), at], _MULTIPLIERS[at]
+        total += (word & _LOW) * (factors & _LOW) + (word >> _HALF) * (factors >> _HALF)
     return total
 
 
-@kernel
+@kernel_without_allocation
 def add_checksums(words: Keys, salt: np.uint64) -> None:
     for row in range(len(words)):
-        words[row, -1] = checksum(words[row], salt + np.uint64(row))
+        words[row, -1] = checksum(words, row, salt)
 
 
-@kernel
+@kernel_without_allocation
 def _are_intact(words: Keys, rows: Indices, salt: np.uint64) -> bool:
     for row in rows:  # noqa: SIM110  (numba has no generator expressions)
-        if words[row, -1] != checksum(words[row], salt + np.uint64(row)):
+        if words[row, -1] != checksum(words, row, salt):
             return False
     return True

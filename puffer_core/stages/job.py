@@ -82,8 +82,10 @@ class Job(Generic[Plan]):
                 if data is not None:
                     receipts[shard] = self._decode(stage, shard, data)
         if missing := [shard for shard in mine if shard not in receipts]:
-            threads = -(-self.attempt.workers // len(missing))
-            on_threads(lambda shard: self._run(stage, shard, threads), missing, self.attempt.workers)
+            workers = self.attempt.workers
+            threads = -(-workers // len(missing))
+            # One more keeps the cores busy while a shard waits for its write to be durable.
+            on_threads(lambda shard: self._run(stage, shard, threads), missing, workers + (workers > 1))
         return [receipts[shard].output for shard in mine]
 
     def adopt(self, stage: Stage[Output], outputs: list[Output], started: float) -> None:
