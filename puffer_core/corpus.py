@@ -260,5 +260,5 @@ class Corpus:
     ) -> Change:
         if not options.dry_run:
             merges = upkeep.compact(site, Budget.of(options), runner=runner)
-            report = replace(report, merges=merges, manifest_version=site.log.head().version)
+            report = replace(report, merges=merges, manifest_version=site.log.seen().version)
         return replace(report, seconds=report.seconds | site.seconds, traffic=site.traffic)

@@ -1,6 +1,7 @@
 """Ordered work on threads, with a bound on how much is in flight."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -42,3 +43,17 @@ def on_threads(function: Callable[[Item], Result], items: Iterable[Item], worker
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_background(function: Callable[[], Result]) -> Callable[[], Result]:
+    """Start `function` now. What is returned waits for it; a process that never asks can exit at once."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future.result

@@ -34,12 +34,19 @@ class Log:
         self._newest = newest
         return newest
 
+    def exists(self) -> bool:
+        return (self._newest or self.find_head()) is not None
+
     def head(self) -> Manifest:
         if (manifest := self.find_head()) is None:
             raise UsageError(
                 f"There is no corpus at {self.store.url}. `puffer init` or a first `puffer ingest` makes one."
             )
         return manifest
+
+    def seen(self) -> Manifest:
+        """The newest manifest so far seen, where one that is a moment old will do."""
+        return self._newest or self.head()
 
     def at(self, version: int) -> Manifest:
         if self._newest and self._newest.version == version:
@@ -53,6 +60,7 @@ class Log:
         data = seal(manifest)
         # Its commit id makes it differ from any rival's.
         if self.store.claim(manifest_path(manifest.version), data) != data:
+            self.find_head()
             return False
         self._newest = manifest
         with suppress(OSError):

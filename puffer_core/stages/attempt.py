@@ -58,7 +58,7 @@ class Attempt:
 
     @classmethod
     def begin(cls, site: Site, budget: Budget, shared: bool = False) -> Self:
-        attempt_id = f"{site.log.head().version}-{secrets.token_hex(6)}"
+        attempt_id = f"{site.log.seen().version}-{secrets.token_hex(6)}"
         try:
             site.store.put(lease_path(attempt_id), b"1")
         except FileNotFoundError as error:

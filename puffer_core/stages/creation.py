@@ -35,8 +35,8 @@ def require_settings(site: Site, manifest: Manifest, wanted: Wanted) -> None:
 
 def ensure_corpus(site: Site, wanted: Wanted) -> bool:
     """Returns whether this call created it."""
-    created = site.log.find_head() is None and site.log.append(_first_manifest(site, wanted))
-    require_settings(site, site.log.head(), wanted)
+    created = not site.log.exists() and site.log.append(_first_manifest(site, wanted))
+    require_settings(site, site.log.seen(), wanted)
     return created
 
 

@@ -53,6 +53,7 @@ def collect(site: Site, options: GcOptions) -> GcReport:
         voided = sorted(one for one in {*head.voided, *garbage} if began_at(one) >= horizon)
         return replace(head, horizon=horizon, voided=tuple(voided)).after(new_commit(head, "gc"))
 
+    site.log.head()
     site.commit(change)
     doomed = [file for files in garbage.values() for file in files] + [
         f for f in drafts if f.modified < cutoff

@@ -48,7 +48,7 @@ def plan_ingest(
 ) -> tuple[IngestPlan, Release | None, bool]:
     """The plan, the release that it is the same as if there is one, and whether the corpus was created."""
     listing, reading = list_inputs(site, options), reading_of(options)
-    if site.log.find_head() is None:
+    if not site.log.exists():
         # A mistake should not leave a corpus behind, with its rule fixed.
         require_columns(site, listing.files[0], reading.columns)
     created = ensure_corpus(site, wanted)
@@ -115,7 +115,7 @@ def ingest_keys(site: Site, options: KeysOptions, wanted: Wanted) -> IngestRepor
 
 def finish(site: Site, name: str, budget: Budget, moved_to: Sequence[str]) -> None:
     """Publish all that a commit changed."""
-    head = site.log.head()
+    head = site.log.seen()
     release = head.find(name)
     if release and release.publishes:
         settle(site, name, budget, moved_to)
@@ -125,7 +125,7 @@ def finish(site: Site, name: str, budget: Budget, moved_to: Sequence[str]) -> No
 def report_of(site: Site, committed: Committed) -> IngestReport:
     outcome, release, restoration = committed
     release, record = site.on_head(lambda head: _as_it_stands(site, head, committed))
-    head = site.log.head()
+    head = site.log.seen()
     url = site.store.url
     return IngestReport(
         release=release.name,

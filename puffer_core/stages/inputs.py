@@ -1,6 +1,7 @@
 """Opening input files, and knowing that they are the ones that were pinned."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from puffer_core.errors import InputError
@@ -14,22 +15,36 @@ SMALL_INPUT = 8 << 20  # read once, whole, for both its digest and its rows
 
 
 class Opened(NamedTuple):
-    digest: str
+    digest: Callable[[], str]  # for a large file, a pass of its own
     open: Callable[[], "pa.NativeFile"]
 
 
 def open_input(sources: Sources, source: SourceFile) -> Opened:
     import pyarrow as pa
 
-    try:
-        if source.size <= SMALL_INPUT:
+    if source.size <= SMALL_INPUT:
+        with reading(source):
             data = sources.read(source.url)
-            return Opened(digest_of([data]), lambda: pa.BufferReader(data))
-        with sources.open(source.url) as file:
-            digest = digest_of(iter(lambda: file.read(SMALL_INPUT), b""))
+        return Opened(lambda: digest_of([data]), lambda: pa.BufferReader(data))
+
+    def open_file() -> pa.NativeFile:
+        with reading(source):
+            return sources.open(source.url)
+
+    def digest() -> str:
+        with open_file() as file:
+            return digest_of(iter(lambda: file.read(SMALL_INPUT), b""))
+
+    return Opened(digest, open_file)
+
+
+@contextmanager
+def reading(source: SourceFile) -> Iterator[None]:
+    """Trying again would not cure these."""
+    try:
+        yield
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(f"The input {source.url!r} cannot be read: {error}") from error
-    return Opened(digest, lambda: sources.open(source.url))
 
 
 def has_content(sources: Sources, found: SourceFile | None, file: FileRecord) -> bool:
@@ -37,7 +52,7 @@ def has_content(sources: Sources, found: SourceFile | None, file: FileRecord) ->
     if found is None or file.source is None or found.size != file.source.size:
         return False
     is_untouched = (found.url, found.stamp) == (file.source.url, file.source.stamp)
-    return is_untouched or open_input(sources, found).digest == file.digest
+    return is_untouched or open_input(sources, found).digest() == file.digest
 
 
 def require_unchanged(sources: Sources, file: FileRecord, source: SourceFile) -> None:

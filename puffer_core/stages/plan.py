@@ -12,7 +12,7 @@ from puffer_core.errors import ConflictError, InputError, SupersededError
 from puffer_core.index.manifest import Manifest, Release
 from puffer_core.options import IngestOptions, Scorer, locations
 from puffer_core.stages.attempt import FOLDERS
-from puffer_core.stages.inputs import has_content
+from puffer_core.stages.inputs import has_content, reading
 from puffer_core.stages.records import Reading, ReleaseRecord
 from puffer_core.stages.site import Site
 
@@ -81,11 +81,11 @@ def list_inputs(site: Site, options: IngestOptions) -> Listing:
 def require_columns(site: Site, file: InputFile, columns: Columns) -> None:
     from puffer_core.documents.files import open_documents
 
-    try:
-        with open_documents(partial(site.sources.open, file.source.url), file.path) as opened:
-            opened.require(columns)
-    except (FileNotFoundError, PermissionError) as error:
-        raise InputError(f"The input {file.source.url!r} cannot be read: {error}") from error
+    with (
+        reading(file.source),
+        open_documents(partial(site.sources.open, file.source.url), file.path) as opened,
+    ):
+        opened.require(columns)
 
 
 def has_same_files(site: Site, files: Sequence[InputFile], record: ReleaseRecord) -> bool:

@@ -21,7 +21,7 @@ def settle(
 
 def settle_unfinished(site: Site, budget: Budget) -> None:
     """Finish what other writers left. One release that cannot be finished holds up no other."""
-    for entry in site.log.head().unpublished:
+    for entry in site.log.seen().unpublished:
         if entry not in site.published:
             with suppress(InputError, DamageError):
                 settle(site, entry.release, budget)

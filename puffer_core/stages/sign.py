@@ -20,7 +20,7 @@ from puffer_core.stages.inputs import SMALL_INPUT, open_input
 from puffer_core.stages.job import Stage
 from puffer_core.stages.plan import weight_of
 from puffer_core.stages.records import FileRecord
-from puffer_core.threads import in_order
+from puffer_core.threads import in_background, in_order
 
 KEYS_FILE = "keys"  # the one "file" of a release that came as keys
 _EXPANSION = 8  # a generous guess at decoded bytes for each stored byte
@@ -94,6 +94,7 @@ def _read(
         held = is_small and attempt.scratch.reserve(source.size)
         tables: list[pa.Table] = []
         rows = 0
+        digest = in_background(content.digest) if source.size > SMALL_INPUT else content.digest
         with open_documents(content.open, path) as file:
             file.require(plan.reading.columns)
             for records in file.records(batch_bytes, None if held else plan.reading.columns):
@@ -104,7 +105,7 @@ def _read(
                 rows += len(records)
         if held:
             job.decoded[number] = file, tables
-        finished(FileRecord(path, source, content.digest, rows))
+        finished(FileRecord(path, source, digest(), rows))
 
 
 def _score(scorer: Scorer | None, texts: pa.Array) -> Array:

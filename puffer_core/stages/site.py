@@ -65,7 +65,7 @@ class Site:
 
     def run_start(self, run_id: str | None, version: int | None = None) -> int:
         """The version that a run saw when it first started. It may undo nothing that came later."""
-        version = self.log.head().version if version is None else version
+        version = self.log.seen().version if version is None else version
         if run_id is None:
             return version
         path = f"runs/{digest_of([run_id.encode()])}.json"
@@ -73,7 +73,7 @@ class Site:
 
     def on_head(self, action: Callable[[Manifest], Result]) -> Result:
         """Run `action` again if it fails on something that a later commit may have taken away."""
-        head = self.log.head()
+        head = self.log.seen()
         for _ in range(TRIES):
             try:
                 return action(head)

@@ -29,7 +29,7 @@ def compact(site: Site, budget: Budget, everything: bool = False, runner: Runner
 
     merges = 0
     for _ in range(_ROUNDS):
-        if not due_merges(site.log.head(), everything):
+        if not due_merges(site.log.seen(), everything):
             break
         merges += restarting(run)
     return merges

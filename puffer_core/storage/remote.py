@@ -1,11 +1,12 @@
 """A store on any fsspec file system that can create an object only if it is absent."""
 
+import errno
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from puffer_core.errors import UsageError
+from puffer_core.errors import DamageError, UsageError
 from puffer_core.storage.caches import DiskCache, MemoryCache
 from puffer_core.storage.locations import StorageOptions, as_os_error, file_system, modified_at
 from puffer_core.storage.sources import Sources
@@ -34,8 +35,14 @@ class RemoteStore(Store):
         self._is_exclusive = False
 
     def read(self, path: str) -> bytes:
-        # Naming a start spares a HEAD request.
-        data: bytes = self._call("cat_file", path, start=0)
+        try:
+            # Naming a start spares a HEAD request.
+            data: bytes = self._call("cat_file", path, start=0)
+        except OSError as error:
+            # S3 refuses every range of an empty object.
+            if getattr(error.__cause__, "errno", None) != errno.EINVAL:
+                raise
+            data = self._call("cat_file", path)
         self.count(0, read=len(data))
         return data
 
@@ -75,6 +82,7 @@ class RemoteStore(Store):
         self.count(0, written=len(data))
 
     def promote(self, staged: str, path: str) -> None:
+        self.count()  # a copy first asks for the size
         self._call("cp_file", staged, f"{self._root}/{path}")
 
     def delete(self, paths: Iterable[str]) -> None:
@@ -88,6 +96,13 @@ class RemoteStore(Store):
     def arrow_files(self, paths: Sequence[str]) -> tuple[Any, list[str]]:
         return self._system, [f"{self._root}/{path}" for path in paths]
 
+    def damaged(self, path: str, problem: str) -> DamageError:
+        # A cache would go on serving the bad bytes after the object is mended.
+        self._small.forget(path)
+        if self._disk:
+            self._disk.forget(path)
+        return super().damaged(path, problem)
+
     def _call(self, method: str, path: str, *args: Any, **options: Any) -> Any:
         self.count()
         with as_os_error(f"{self.url}/{path}"):
@@ -96,7 +111,7 @@ class RemoteStore(Store):
     def _read_cached(self, blob: Blob, start: int, stop: int) -> bytes:
         def fetch(start: int, stop: int) -> bytes:
             try:
-                data: bytes = self._call("cat_file", blob.path, start=start, end=stop)
+                data: bytes = self._call("cat_file", blob.path, start=start, end=stop) if stop else b""
             except FileNotFoundError:
                 raise self.damaged(blob.path, "is missing") from None
             except OSError:
