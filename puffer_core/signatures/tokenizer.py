@@ -52,5 +52,5 @@ def _library() -> Any:
     try:
         import tokenizers
     except ImportError as error:
-        raise UsageError("Token shingles need an extra: pip install 'puffer-airflow[tokens]'.") from error
+        raise UsageError("Token shingles need PUFFER installed with its [tokens] extra.") from error
     return tokenizers

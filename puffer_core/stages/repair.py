@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from puffer_core.documents.discover import InputFile
-from puffer_core.errors import InputError, PufferError, UsageError
+from puffer_core.errors import DamageError, InputError, PufferError, UsageError
 from puffer_core.index.layout import segment_path
 from puffer_core.index.manifest import Manifest
 from puffer_core.options import RepairOptions, Scorer, locations
@@ -26,8 +26,8 @@ from puffer_core.stages.write import written_record
 def repair(open_site: Callable[[], Site], options: RepairOptions) -> RepairReport:
     """`open_site` gives a site that remembers nothing."""
     site, budget, moved_to = open_site(), Budget.of(options), locations(options.inputs_at)
-    settle_unfinished(site, budget)
     before = check(site)
+    settle_unfinished(site, budget)
     obstacles = []
 
     def attempt(mend: Callable[..., object], *arguments: object) -> None:
@@ -80,7 +80,13 @@ def _pay(site: Site, name: str, budget: Budget, moved_to: Sequence[str]) -> None
 def _rebuild(site: Site, name: str, budget: Budget, moved_to: Sequence[str], scorer: Scorer | None) -> None:
     """Ingest a release's inputs again, into its old place in the order."""
     release = require_release(site.log.head(), name)
-    old = site.record(release.record)
+    try:
+        old = site.record(release.record)
+    except DamageError as error:
+        raise DamageError(
+            f"The record of release {name!r}, which lists its inputs, is lost. Restore it from a backup, or "
+            "withdraw the release and ingest it again."
+        ) from error
     if old.files[0].source is None:
         raise UsageError(
             f"Release {name!r} came as keys, which are not kept. Withdraw it and ingest it again."

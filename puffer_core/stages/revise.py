@@ -56,7 +56,9 @@ class Reviser:
             change = changes.get(commit) or Rescreened(current[commit], set(), 0, 0)
             changes[commit] = change._replace(changed_files=change.changed_files | numbers)
         with site.timed("rewrite"):
-            self._rewrite([(r, changes[r.commit]) for r in releases if r.commit in changes], target)
+            self._rewrite(
+                [(r, changes[r.commit]) for r in releases if r.commit in changes], target, can_defer=not lost
+            )
 
         revisions = [(release, self._revisions[release.record]) for release in releases]
         for release, revision in revisions:
@@ -69,7 +71,7 @@ class Reviser:
         self.restoration = self._summary([(r, done) for r, done in revisions if r.commit <= target.version])
         return target
 
-    def _rewrite(self, changes: list[tuple[Release, Rescreened]], target: Manifest) -> None:
+    def _rewrite(self, changes: list[tuple[Release, Rescreened]], target: Manifest, can_defer: bool) -> None:
         attempt = self._attempt
         restorers = {
             r: Restorer(attempt, self._revisions[r.record].record, change.record) for r, change in changes
@@ -98,7 +100,7 @@ class Reviser:
             (r, n): _origin(restorers[r].record.files[n]) for (r, n), found in sources.items() if not found
         }
         if missing and not self._dry_run:
-            raise InputError(missing_inputs_message(list(missing.values())))
+            raise InputError(missing_inputs_message(list(missing.values()), can_defer))
 
         def rewrite(item: tuple[Release, int]) -> FileRecord:
             release, number = item
@@ -150,7 +152,7 @@ def _origin(file: FileRecord) -> str:
     return file.source.url if file.source else file.path
 
 
-def missing_inputs_message(urls: list[str]) -> str:
+def missing_inputs_message(urls: list[str], can_defer: bool = False) -> str:
     lines = [f"  {url!r}" for url in urls[:MOST_LISTED]]
     if len(urls) > MOST_LISTED:
         lines.append(f"  and {len(urls) - MOST_LISTED} more, which a dry run lists")
@@ -158,6 +160,7 @@ def missing_inputs_message(urls: list[str]) -> str:
         [
             "Nothing was changed, because documents must be read again from inputs that are gone or changed:",
             *lines,
-            "Say where they moved with --inputs-at. A withdrawal can also go ahead with --no-restore.",
+            "Say where they moved with --inputs-at"
+            + (", or go ahead with --no-restore." if can_defer else "."),
         ]
     )

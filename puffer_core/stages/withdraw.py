@@ -57,6 +57,11 @@ class _Withdrawing:
             raise SupersededError(
                 f"Release {release.name!r} was ingested after this run started, so it stays."
             )
+        # Of a live release, a withdrawal on record can only be its block.
+        if any(w.release.commit == release.commit and w.by.version > self._started for w in head.withdrawals):
+            raise SupersededError(
+                f"Release {release.name!r} was blocked after this run started, so it stays."
+            )
         if release.blocked and not options.unblock:
             raise ConflictError(
                 f"Release {release.name!r} is blocked. To let its copies back in, pass --unblock."
@@ -100,7 +105,7 @@ class _Withdrawing:
             outcome=outcome,
             commit=release.commit,
             documents=release.documents,
-            kept=release.kept,
+            kept=release.kept if release.publishes and not release.blocked else 0,
             files_deleted=files,
             manifest_version=0,
             reason=self._options.reason,

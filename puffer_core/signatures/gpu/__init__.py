@@ -35,7 +35,9 @@ def _trusted_signer(rule: SigningRule, tokenizer_json: str | None) -> Signer:
     try:
         from puffer_core.signatures.gpu.probe import checked_signer
     except ImportError as error:
-        raise UnusableGpuError(f"CuPy does not load ({error}): pip install 'puffer-airflow[gpu]'") from error
+        raise UnusableGpuError(
+            f"CuPy does not load ({error}): install PUFFER with its [gpu] extra"
+        ) from error
     return checked_signer(rule, tokenizer_json)
 
 
