@@ -19,17 +19,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.generated import as_strings
 from puffer_core import Corpus
 
 FILES, FILE_ROWS = 4, 250_000
 WORDS, WORD_BYTES = 32, 6
 COPIES = 0.3
 RUNS = 5
-
-
-def as_strings(rows: np.ndarray) -> pa.Array:
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(rows))]
-    return pa.Array.from_buffers(pa.binary(rows[0].nbytes), len(rows), buffers).cast(pa.string())
 
 
 def file_table(number: int, vocabulary: np.ndarray, topics: list[np.ndarray]) -> pa.Table:

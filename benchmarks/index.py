@@ -1,0 +1,77 @@
+"""The index on the yardstick's key stream: ingest with durable commits, then withdrawing the fifth release.
+
+    python -m benchmarks.index YARDSTICK [--releases 40] [--documents 500000] [--fanout 16] [--skip-yardstick]
+
+YARDSTICK is a script with the job `index` and the function `key_stream`; docs/performance.md describes it.
+"""
+
+import time
+from collections import Counter
+
+from benchmarks.common import header, key_stream, parser_with, row, run_yardstick, scratch, stage_times
+from puffer_core import Corpus, Rule
+
+WITHDRAWN = 4
+
+
+def ingest(folder, options, documents, left_out=None):
+    corpus, seconds, stages = (
+        Corpus(folder, rule=Rule.preset("puffer"), fanout=options.fanout),
+        0.0,
+        Counter(),
+    )
+    for number, keys in enumerate(key_stream(options.yardstick, options.releases, documents)):
+        if number != left_out:
+            start = time.perf_counter()
+            stages.update(corpus.ingest_keys(keys, release=str(number)).seconds)
+            seconds += time.perf_counter() - start
+    return corpus, seconds, stages
+
+
+def main() -> None:
+    parser = parser_with(__doc__, "yardstick")
+    parser.add_argument("--releases", type=int, default=40)
+    parser.add_argument("--documents", type=int, default=500_000)
+    parser.add_argument("--fanout", type=int)
+    parser.add_argument("--skip-yardstick", action="store_true")
+    options = parser.parse_args()
+
+    def kept(corpus):
+        return sum(release.kept for release in corpus.status().releases)
+
+    header("work", "seconds", "times the yardstick", "kept", "seconds by stage")
+    yardstick = float("nan")
+    if not options.skip_yardstick:
+        done = run_yardstick(options.yardstick, "index", options.releases, options.documents)
+        row("yardstick index", yardstick := done["seconds"], 1.0, done["kept"], "")
+    withdrawals = []
+    # The small corpus loads every kernel, and shows whether the commit depends on the size.
+    for documents in (options.documents // 100, options.documents):
+        with scratch() as folder:
+            corpus, seconds, stages = ingest(folder, options, documents)
+            before, start = kept(corpus), time.perf_counter()
+            report = corpus.withdraw(str(WITHDRAWN))
+            withdrawals.append((documents, report.seconds, time.perf_counter() - start))
+            after = kept(corpus)
+    row("ingest_keys", seconds, yardstick / seconds, before, stage_times(stages))
+    with scratch() as folder:
+        replayed, replay, stages = ingest(folder, options, options.documents, left_out=WITHDRAWN)
+        row("the same without the fifth release", replay, "", kept(replayed), stage_times(stages))
+        assert kept(replayed) == after
+
+    header("documents a release", "commit, ms", "second screen, s", "rewriting, s", "merging, s", "in all, s")
+    for documents, took, total in withdrawals:
+        row(
+            documents,
+            1000 * took["commit"],
+            took["rescreen"],
+            took["rewrite"],
+            took.get("compact", 0.0),
+            total,
+        )
+    ratio = replay / (took["commit"] + took["rescreen"])
+    print(f"\nCommit and second screen: {ratio:.1f}x faster than the replay.")
+
+
+if __name__ == "__main__":
+    main()
