@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 import xxhash
 
-from puffer_core.storage.store import Blob
+from puffer_core.storage.store import Blob, digest_of
 
 Value = TypeVar("Value")
 
@@ -41,6 +41,11 @@ class MemoryCache(Generic[Value]):
                 slot.append(load())
         return slot[0]
 
+    def forget(self, key: str) -> None:
+        with self._lock:
+            if entry := self._entries.pop(key, None):
+                self._free += entry[0]
+
 
 class DiskCache:
     """Pages of remote objects in a local folder, which several processes may share.
@@ -61,15 +66,20 @@ class DiskCache:
         pages = [self._load(blob, number) for number in numbers]
         if all(pages):
             return b"".join(pages)[start - low : stop - low]
-        if stop - start < min(PAGE, blob.size):
+        if stop - start < min(PAGE, blob.size) or self._capacity < PAGE + 8:
             return fetch(start, stop)
         data = fetch(low, high)
         for number in numbers:
             self._save(blob, number, data[number * PAGE - low : (number + 1) * PAGE - low])
         return data[start - low : stop - low]
 
+    def forget(self, path: str) -> None:
+        with suppress(OSError):
+            for page in self._folder.glob(f"{digest_of([path.encode()])}-*{_PAGE_SUFFIX}"):
+                page.unlink(missing_ok=True)
+
     def _page(self, blob: Blob, number: int) -> Path:
-        return self._folder / f"{blob.digest}-{number}{_PAGE_SUFFIX}"
+        return self._folder / f"{digest_of([blob.path.encode()])}-{blob.digest}-{number}{_PAGE_SUFFIX}"
 
     def _load(self, blob: Blob, number: int) -> bytes:
         try:

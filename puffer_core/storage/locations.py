@@ -11,7 +11,8 @@ from puffer_core.errors import UsageError
 
 StorageOptions = Mapping[str, Any]
 
-_SECRET_IN_URL = re.compile(r"://[^/]*:[^/]*@|^https?://.*\?")
+# A password may hold a slash, so only digits mark what follows the colon as a port.
+_SECRET_IN_URL = re.compile(r"://[^/\[]*:(?!\d+/).*@|^https?://([^/]*@|.*\?)")
 
 
 def is_local(url: str) -> bool:

@@ -1,5 +1,9 @@
 """Chooses the store for a location."""
 
+import os
+import re
+
+from puffer_core.errors import UsageError
 from puffer_core.storage.caches import DiskCache
 from puffer_core.storage.local import LocalStore
 from puffer_core.storage.locations import StorageOptions, is_local
@@ -8,6 +12,10 @@ from puffer_core.storage.store import Store
 
 
 def open_store(url: str, options: StorageOptions | None, cache_dir: str | None, cache_bytes: int) -> Store:
+    if re.search("[\ud800-\udfff]", url):
+        raise UsageError(f"The location {url!r} is not valid UTF-8. Choose another.")
     if is_local(url):
+        if os.path.isfile(url):
+            raise UsageError(f"{url} is a file, and a corpus is a folder. Name the corpus before any input.")
         return LocalStore(url)
     return RemoteStore(url, options, DiskCache(cache_dir, cache_bytes) if cache_dir else None)

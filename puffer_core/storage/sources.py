@@ -1,6 +1,7 @@
 """Read-only access to users' input files, wherever they lie."""
 
 import os
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -36,8 +37,8 @@ class Sources:
 
     @staticmethod
     def resolve(url: str) -> str:
-        """One spelling for a location, whatever links lead to it."""
-        return os.path.realpath(url) if is_local(url) else url
+        """One spelling for a location, whatever links or aliases of its protocol lead to it."""
+        return os.path.realpath(url) if is_local(url) else re.sub("^s3a://", "s3://", url)
 
     def stat(self, url: str) -> SourceFile | None:
         """None unless `url` is a file."""
