@@ -58,7 +58,11 @@ def parse_size(size: str | int) -> int:
 
 
 def locations(given: Location | Iterable[Location]) -> list[str]:
-    return [os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
+    several = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+    for one in several:
+        if not isinstance(one, str | os.PathLike):
+            raise UsageError(f"{one!r} is not a path or a URL.")
+    return [os.fspath(one) for one in several]
 
 
 def load_function(name: str) -> Scorer:
@@ -85,6 +89,11 @@ def require_name(name: object) -> None:
             f"{name!r} cannot name a release. A name is text of 1 to {MAX_NAME_BYTES} bytes, with no slash, "
             "no control character and no space at either end."
         )
+
+
+def _require_scorer(scorer: object) -> None:
+    if scorer is not None and not callable(scorer):
+        raise UsageError(f"quality_function must be a function that scores a list of texts; got {scorer!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +143,13 @@ class ChangeOptions(_Restoring):
     )
     run_id: str | None = None  # a run commits once, however often it is started
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, kind, _, _ in options_of(type(self)):
+            # Stray bytes on a command line arrive as lone surrogates, which a manifest cannot hold.
+            if kind in (str, str | None) and re.search("[\ud800-\udfff]", getattr(self, name) or ""):
+                raise UsageError(f"{name} is not valid UTF-8.")
+
 
 @dataclass(frozen=True, kw_only=True)
 class AddOptions(ChangeOptions):
@@ -162,6 +178,7 @@ class IngestOptions(AddOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _require_scorer(self.quality_function)
         if self.quality_column and self.quality_function:
             raise UsageError("Scores come from quality_column or from quality_function, not from both.")
 
@@ -169,6 +186,11 @@ class IngestOptions(AddOptions):
 @dataclass(frozen=True)
 class KeysOptions(AddOptions):
     keys: Any  # a (documents, bands) uint64 array, or an iterable of them
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.keys, Iterable):
+            raise UsageError(f"Keys must be uint64 arrays of shape (documents, bands); got {self.keys!r}.")
 
 
 @dataclass(frozen=True)
