@@ -1,0 +1,86 @@
+"""Tables give back what was written: by range, by probe and merged."""
+
+import numpy as np
+import pytest
+
+from puffer_core.index.arrays import LAST_KEY
+from puffer_core.index.layout import Span
+from puffer_core.index.merge import Feed, earliest_only, merged
+from puffer_core.index.probe import Probes
+from puffer_core.index.table import BLOCK, sections_of
+from puffer_core.storage.local import LocalStore
+from tests.index.support import write_table
+
+
+@pytest.fixture
+def store(tmp_path):
+    return LocalStore(str(tmp_path))
+
+
+def section_of(store, keys, values, path="table"):
+    part = write_table(store, path, keys, values)
+    (section,) = sections_of(store, [part], values.dtype, 0, 0, LAST_KEY)
+    return section
+
+
+def keys_with_repeats(rng, size):
+    """A third are one key, which in a large table spans blocks."""
+    keys = rng.integers(1, 2**64, size, np.uint64)
+    keys[: size // 3] = 2**63
+    keys[-1] = LAST_KEY
+    return np.sort(keys)
+
+
+def pairs(pieces):
+    return [pair for left, right in pieces for pair in zip(left.tolist(), right.tolist(), strict=True)]
+
+
+@pytest.mark.parametrize("size", [1, BLOCK - 1, BLOCK, BLOCK + 1, 10 * BLOCK])
+@pytest.mark.parametrize("value_type", [np.uint32, np.uint64])
+def test_a_range_holds_both_its_ends_and_no_padding(store, size, value_type):
+    keys = keys_with_repeats(np.random.default_rng(size), size)
+    values = np.iinfo(value_type).max - np.arange(size, dtype=value_type)
+    section, written = section_of(store, keys, values), pairs([(keys, values)])
+    edges = sorted({0, 2**63, 2**63 + 1, LAST_KEY, *keys[:: BLOCK - 1].tolist(), *keys[::BLOCK].tolist()})
+    for low, high in ((low, high) for low in edges for high in edges if low <= high):
+        assert pairs(section.read(low, high)) == [pair for pair in written if low <= pair[0] <= high]
+
+
+def test_a_bitmap_chooses_entries_by_value(store):
+    rng = np.random.default_rng(0)
+    keys, values = keys_with_repeats(rng, 1000), rng.permutation(1000).astype(np.uint32)
+    wanted = rng.random(1000) < 0.1
+    wanted[0] = True  # the value that padding has
+    found = section_of(store, keys, values).read(0, LAST_KEY, np.packbits(wanted, bitorder="little"))
+    assert pairs(found) == pairs([(keys[wanted[values]], values[wanted[values]])])
+
+
+@pytest.mark.parametrize("count", [1, 30, 20_000])
+def test_probes_find_every_holder_of_their_keys(store, count):
+    rng = np.random.default_rng(count)
+    keys, values = keys_with_repeats(rng, 5000), np.arange(5000, dtype=np.uint32)
+    present = rng.choice(keys, count)
+    probes = np.unique(np.concatenate([present, present - 1, np.array([2**63, LAST_KEY], np.uint64)]))
+    hits = np.isin(keys, probes)
+    expected = pairs([(probes.searchsorted(keys[hits]), values[hits])])
+    assert pairs(Probes(probes).find_in(section_of(store, keys, values))) == expected
+
+
+def test_a_few_probes_read_little_of_a_large_table(store):
+    keys = np.sort(np.random.default_rng(0).integers(1, 2**64, 500_000, np.uint64))
+    section = section_of(store, keys, np.arange(len(keys), dtype=np.uint32))
+    assert len(pairs(Probes(keys[::50_000].copy()).find_in(section))) == 10
+    assert store.traffic.bytes_read < section.blob.size / 50
+
+
+@pytest.mark.parametrize("batch_entries", [300, 1 << 20])
+def test_a_merge_splits_no_key_and_keeps_the_order_of_its_tables(store, batch_entries):
+    rng = np.random.default_rng(0)
+    pool = keys_with_repeats(rng, 1500)
+    tables = [(np.sort(rng.choice(pool, 1000)), np.arange(1000, dtype=np.uint32) + at) for at in (5000, 0)]
+    feeds = [Feed(section_of(store, *one, f"t{at}"), lambda same: same) for at, one in enumerate(tables)]
+    batches = list(merged(store, feeds, Span(0, 1, LAST_KEY), batch_entries))
+    assert (len(batches) > 1) == (batch_entries < 2000)
+    assert pairs(batch[1:] for batch in batches) == sorted(pairs(tables), key=lambda pair: pair[0])
+    lowest = dict(sorted(pairs(tables), reverse=True))
+    assert pairs(earliest_only(batch)[1:] for batch in batches) == sorted(lowest.items())
