@@ -13,6 +13,7 @@ from puffer_core.errors import DamageError, VoidedError
 from puffer_core.index.manifest import Manifest
 from puffer_core.options import Resources, parse_size
 from puffer_core.signatures import Signer, open_signer
+from puffer_core.stages.heap import give_back_above, share_one_heap
 from puffer_core.stages.records import ReleaseRecord, record_path
 from puffer_core.stages.site import Site
 from puffer_core.storage.scratch import Scratch
@@ -52,6 +53,7 @@ class Attempt:
         # Each thread needs room for a batch, so a small budget gets fewer.
         self.workers = min(budget.workers or usable_cores(), budget.memory // 8_000_000)
         self.scratch = Scratch(site.store, 0 if shared else budget.memory // 4)
+        share_one_heap()
         self.has_committed = False
         self._signer: Signer | None = None
         self._lock = threading.Lock()
@@ -80,8 +82,12 @@ class Attempt:
         return self.signer.first_matches(*arrays)
 
     def fits(self, item_bytes: int, most: int) -> int:
-        """How many items each thread may hold at once. A quarter of the memory is scratch."""
-        return max(1, min(most, self.budget.memory * 3 // 4 // (self.workers + 1) // item_bytes))
+        """How many items each thread may hold at once. Half the memory is left for scratch and slack."""
+        return max(1, min(most, self.budget.memory // 2 // (self.workers + 1) // item_bytes))
+
+    def tidy(self) -> None:
+        """Call after letting go of a large batch."""
+        give_back_above(self.budget.memory)
 
     @property
     def batch_entries(self) -> int:

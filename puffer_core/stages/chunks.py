@@ -67,6 +67,7 @@ class ChunkWriter:
         if self._batches:
             self._chunks.append(self._store())
             self._batches, self._documents, self._id_bytes = [], 0, 0
+            self._attempt.tidy()
         return self._chunks
 
     def _store(self) -> SignedChunk:

@@ -111,6 +111,7 @@ class Job(Generic[Plan]):
     def _run(self, stage: Stage[Any], shard: int, threads: int) -> None:
         started = time.time()
         receipt = _Receipt(stage.run(self, shard, threads), started, time.time())
+        self.attempt.tidy()
         if self.attempt.shared:
             # The first run of a shard to finish is the one that counts.
             receipt = self._decode(stage, shard, self.store.claim(self._path(stage, shard), seal(receipt)))

@@ -113,7 +113,11 @@ def _score(scorer: Scorer | None, texts: pa.Array) -> Array:
         raise UsageError("This release is scored by a function, and none was passed.")
     encoded = texts.cast(pa.large_binary()).to_pylist()
     with _scoring:
-        scores = np.asarray(scorer([(text or b"").decode(errors="replace") for text in encoded]), np.float64)
+        returned = scorer([(text or b"").decode(errors="replace") for text in encoded])
+    try:
+        scores = np.asarray(returned, np.float64)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"The quality function must return numbers: {error}") from error
     if scores.shape != (len(texts),):
         raise UsageError(
             f"The quality function gave shape {scores.shape} for {len(texts)} texts: one score each."

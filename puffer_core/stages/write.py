@@ -38,6 +38,7 @@ def write(job: IngestJob, shard: int, threads: int) -> Written:
         if job.writes_files:
             fates.of_chunk(number, witnesses)
         record.chunks[number] = removals.write(number, witnesses)
+        attempt.tidy()
         return record.chunks[number]
 
     def rewrite(number: int) -> FileRecord:
