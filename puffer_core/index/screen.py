@@ -17,8 +17,9 @@ from puffer_core.index.table import Entries
 from puffer_core.index.view import View
 
 # Most documents match one of a key's first holders, so signatures are read in growing rounds.
-_FIRST_ROUND = 4
+_FIRST_ROUND = 2
 _GROWTH = 16
+_REMEMBERED = 1 << 16
 
 
 class _Questions(NamedTuple):
@@ -45,6 +46,8 @@ class Screen:
     ) -> None:
         self._view, self._segments, self._first_matches = view, segments, first_matches
         self._at_once, self._emit = signatures_at_once, emit
+        # Recent pairs of document and witness. A near copy offers the same pair in most bands.
+        self._answered = np.zeros((2, _REMEMBERED), np.int64)
         self.crowded_keys = 0
 
     def probe(self, entries: Entries) -> None:
@@ -73,7 +76,9 @@ class Screen:
             rows, probes, start = expand(edges[probes], counts), probes.repeat(counts), start.repeat(counts)
         asking = documents[rows].astype(np.int64)
         stop = places.searchsorted(probes * len(numbering.releases) + numbering.release_of(asking))
-        questions = _Questions(asking, start, stop).only(start < stop)
+        questions = _Questions(asking, start, stop)
+        known = self._answered.take(asking % _REMEMBERED, axis=1)
+        questions = questions.only((start < stop) & ((known[0] != asking) | (known[1] != holders[start])))
 
         if is_verified(self._view.rule, band):
             self._verify(questions, holders)
@@ -142,6 +147,8 @@ class Screen:
         return is_open
 
     def _answer(self, documents: Indices, witnesses: Indices, ranks: Keys, agreement: Array | int) -> None:
+        slots = documents % _REMEMBERED
+        self._answered[0, slots], self._answered[1, slots] = documents, witnesses
         numbering = self._view.numbering
         releases = numbering.release_of(witnesses)
         positions = witnesses - numbering.bases[releases]

@@ -1,6 +1,6 @@
 """Removal lists: one Parquet file for each chunk, and the fate of each row that follows from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -100,21 +100,27 @@ def read_witnesses(store: Store, rule: Rule, chunk: Chunk, first: int) -> Array:
 
 
 class Fates:
-    """What became of each row of a release."""
+    """What became of each row of a release: by its removal lists, or by `witnesses_of` each chunk."""
 
-    def __init__(self, store: Store, rule: Rule, record: ReleaseRecord) -> None:
-        self._store, self._rule, self._chunks = store, rule, record.chunks
+    def __init__(
+        self,
+        store: Store,
+        rule: Rule,
+        record: ReleaseRecord,
+        witnesses_of: Callable[[int], Array] | None = None,
+    ) -> None:
+        self._store, self._chunks = store, record.chunks
+        self._witnesses_of = witnesses_of or (
+            lambda at: read_witnesses(store, rule, self._chunks[at], self._chunk_starts[at])
+        )
         self._file_starts, self._chunk_starts = record.file_starts, record.chunk_starts
         self._known = MemoryCache[Array](16 << 20)
 
-    def of_chunk(self, number: int, witnesses: Array | None = None) -> Array:
-        """A caller that has the chunk's witnesses spares a read by passing them."""
+    def of_chunk(self, number: int) -> Array:
         chunk = self._chunks[number]
 
         def work_out() -> Array:
-            found = witnesses
-            if found is None:
-                found = read_witnesses(self._store, self._rule, chunk, self._chunk_starts[number])
+            found = self._witnesses_of(number)
             fates = (found["commit"] != NO_WITNESS) * np.uint8(HISTORICAL)
             fates[found["commit"] == OWN_RELEASE] = INTERNAL
             if chunk.quarantined and chunk.ids:

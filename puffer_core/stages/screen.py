@@ -46,13 +46,15 @@ def screen(
 ) -> int:
     """Spill the matches of `probes` in `segments`. Returns how many keys were past the bucket limit."""
 
-    def screen_span(span: Span) -> int:
+    def screen_spans(share: Sequence[Span]) -> int:
         screening = Screen(view, segments, attempt.first_matches, attempt.signatures_at_once, spill.add)
-        for batch in merged(attempt.store, probes(span), span, attempt.batch_entries):
-            screening.probe(batch)
+        for span in share:
+            for batch in merged(attempt.store, probes(span), span, attempt.batch_entries):
+                screening.probe(batch)
         return screening.crowded_keys
 
-    return sum(on_threads(screen_span, spans, threads)) if segments else 0
+    shares = [spans[first::threads] for first in range(min(threads, len(spans)))]
+    return sum(on_threads(screen_spans, shares, threads)) if segments else 0
 
 
 SCREEN = Stage("screen_history", Screened, lambda job: len(index_shards(job)), screen_history, (DEDUP,))

@@ -1,8 +1,12 @@
 """Stage: decide each document of a slice, then stage its kept rows and its removal list."""
 
+import operator
+from functools import partial
+
 import msgspec
 from msgspec.structs import replace
 
+from puffer_core.index.arrays import Array
 from puffer_core.index.matches import no_witnesses
 from puffer_core.stages.dedup import DEDUP
 from puffer_core.stages.ingest_job import IngestJob
@@ -14,6 +18,7 @@ from puffer_core.stages.rewrite import Rewriter
 from puffer_core.stages.screen import SCREEN
 from puffer_core.stages.sign import SIGN, signed_chunks
 from puffer_core.stages.spill import fold
+from puffer_core.storage.caches import MemoryCache
 from puffer_core.threads import on_threads
 from puffer_core.version import __version__
 
@@ -31,17 +36,27 @@ def write(job: IngestJob, shard: int, threads: int) -> Written:
     matches = [part for done in job.outputs(DEDUP) for part in done.matches]
     matches += [part for done in job.outputs(SCREEN) for part in done.matches]
     removals, starts = RemovalWriter(attempt, record, job.history), record.chunk_starts
+    rows = sum(file.rows for file in slices[shard].files)
+    threads = max(threads, -(-attempt.workers * rows // max(1, starts[-1])))
+    folded = MemoryCache[Array](threads)
+    chunks: dict[int, Chunk] = {}
+    files: dict[int, FileRecord] = {}
 
-    def decide(number: int) -> Chunk:
-        witnesses = no_witnesses(record.chunks[number].documents)
-        fold(attempt, matches, starts[number], witnesses)
+    def witnesses_of(number: int) -> Array:
+        def earliest() -> Array:
+            witnesses = no_witnesses(record.chunks[number].documents)
+            fold(attempt, matches, starts[number], witnesses)
+            return witnesses
+
+        return folded.get(str(number), 1, earliest)
+
+    def list_removals(number: int) -> None:
         if job.writes_files:
-            fates.of_chunk(number, witnesses)
-        record.chunks[number] = removals.write(number, witnesses)
+            fates.of_chunk(number)  # while its witnesses are at hand
+        chunks[number] = removals.write(number, witnesses_of(number))
         attempt.tidy()
-        return record.chunks[number]
 
-    def rewrite(number: int) -> FileRecord:
+    def rewrite(number: int) -> None:
         file = record.files[number]
         if file.source and job.writes_files:
             rewriter = Rewriter(attempt, file, fates.of_file(number), -(-threads * file.rows // max(1, rows)))
@@ -49,17 +64,16 @@ def write(job: IngestJob, shard: int, threads: int) -> Written:
         elif file.source:
             require_unchanged(job.site.sources, file, file.source)
         job.advance(WRITE.name, file.rows, starts[-1])
-        return file
+        files[number] = file
 
-    fates, rows = Fates(job.store, job.rule, record), sum(file.rows for file in slices[shard].files)
-    threads = max(threads, -(-attempt.workers * rows // max(1, starts[-1])))
-    chunks = on_threads(decide, chunk_numbers, threads)
+    fates = Fates(job.store, job.rule, record, witnesses_of)
+    file_numbers = range(first_file, first_file + len(slices[shard].files))
+    work = [partial(list_removals, number) for number in chunk_numbers]
     # Largest first, so that no thread is left with a large file at the end.
-    numbers = sorted(
-        range(first_file, first_file + len(slices[shard].files)), key=lambda n: -record.files[n].rows
-    )
-    files = dict(zip(numbers, on_threads(rewrite, numbers, threads), strict=True))
-    return Written([files[number] for number in sorted(files)], chunks)
+    work += [partial(rewrite, number) for number in sorted(file_numbers, key=lambda n: -record.files[n].rows)]
+    # A small release is in memory already, and its few files share the cores best by all running at once.
+    on_threads(operator.call, work, 3 * threads if job.decoded and threads > 1 else threads)
+    return Written([files[number] for number in file_numbers], [chunks[number] for number in chunk_numbers])
 
 
 WRITE = Stage("write", Written, lambda job: len(job.plan.slices), write, (SCREEN,))
