@@ -1,73 +1,109 @@
 """Time and peak memory with `memory="512MB"`, at full size and at a tenth of it.
 
     python -m benchmarks.scale [--cases releases one-release texts] [--sizes 0.1 1]
+                               [--yardstick SCRIPT --plot IMAGE]
 
 Each case runs in a process of its own. Making the input is left out of the time, not out of the memory.
 The largest takes 20 GB under TMPDIR.
 """
 
 import multiprocessing
+import runpy
 import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from benchmarks.common import header, parser_with, row, scratch, seconds_of
+from benchmarks.common import header, key_stream, parser_with, row, scratch, seconds_of
 from benchmarks.generated import key_rows, short_texts, write_release
 from puffer_core import Corpus, Rule
 
 MEMORY = "512MB"
 BATCH = 125_000
 CASES = {"releases": (100_000_000, 40), "one-release": (50_000_000, 1), "texts": (20_000_000, 4)}
+YARDSTICK = (20_000_000, 40)
 
 
-def ingest_keys(folder: Path, documents: int, releases: int) -> float:
-    corpus, each, making = Corpus(folder / "corpus", rule=Rule.preset("puffer")), documents // releases, 0.0
+def ingest_keys(folder: Path, each: int, releases: int) -> Iterator[float]:
+    corpus, making = Corpus(folder / "corpus", rule=Rule.preset("puffer")), []
 
     def batches(first):
-        nonlocal making
         for at in range(first, first + each, BATCH):
             start = time.perf_counter()
             keys = key_rows(at, min(BATCH, first + each - at))
-            making += time.perf_counter() - start
+            making.append(time.perf_counter() - start)
             yield keys
 
-    start = time.perf_counter()
     for number in range(releases):
-        corpus.ingest_keys(batches(number * each), release=str(number), memory=MEMORY)
-    return time.perf_counter() - start - making
+        making.clear()
+        ingest = partial(corpus.ingest_keys, batches(number * each), release=str(number), memory=MEMORY)
+        yield seconds_of(ingest) - sum(making)
 
 
-def ingest_texts(folder: Path, documents: int, releases: int) -> float:
-    corpus, each, seconds = Corpus(folder / "corpus"), documents // releases, 0.0
-    for first in range(0, documents, each):
+def ingest_texts(folder: Path, each: int, releases: int) -> Iterator[float]:
+    corpus = Corpus(folder / "corpus")
+    for first in range(0, each * releases, each):
         files = (short_texts(at, min(BATCH, each)) for at in range(first, first + each, BATCH))
         inputs = write_release(folder / str(first), files)
-        seconds += seconds_of(lambda inputs=inputs: corpus.ingest(inputs, release=inputs.name, memory=MEMORY))
-    return seconds
+        yield seconds_of(partial(corpus.ingest, inputs, release=inputs.name, memory=MEMORY))
 
 
-def measure(case: str, size: float):
-    documents, releases = int(CASES[case][0] * size), CASES[case][1]
+def ingest_by_yardstick(script: Path, folder: Path, each: int, releases: int) -> Iterator[float]:
+    index = runpy.run_path(str(script))["TieredIndex"](folder / "corpus" / "index")
+    for keys in key_stream(script, releases, each):
+        yield seconds_of(partial(index.ingest, keys))
+
+
+def measure(ingest, documents: int, releases: int):
+    """After each release: documents, seconds and peak MB so far. Then the bytes stored for each document."""
+    each, seconds, curve = documents // releases, 0.0, []
     with scratch() as folder:
-        seconds = (ingest_texts if case == "texts" else ingest_keys)(folder, documents, releases)
-        corpus = Corpus(folder / "corpus")
-        kept = sum(release.kept for release in corpus.status().releases)
-        stored = sum(found.size for part in ("index", "releases") for found in corpus.site().store.walk(part))
-    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 // 10**6
-    return documents, kept, seconds, int(documents / seconds), peak, stored // documents
+        for number, took in enumerate(ingest(folder, each, releases), 1):
+            peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+            curve.append((number * each, seconds := seconds + took, peak * 1024 // 10**6))
+        files = (path for part in ("index", "releases") for path in (folder / "corpus" / part).rglob("*"))
+        return curve, sum(path.stat().st_size for path in files) // documents
+
+
+def plot(curves: dict, image: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    for column, axes in enumerate(figure.subplots(1, 2), 1):
+        for name, curve in curves.items():
+            axes.plot([point[0] / 1e6 for point in curve], [point[column] for point in curve], label=name)
+        title = "Seconds so far" if column == 1 else "Peak resident memory, MB"
+        axes.set(title=title, xlabel="million documents in the corpus", xlim=0, ylim=0)
+        axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    figure.savefig(image, dpi=110)
 
 
 def main() -> None:
-    parser = parser_with(__doc__)
+    parser = parser_with(__doc__, "--yardstick", "--plot")
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
     parser.add_argument("--sizes", nargs="+", type=float, default=[0.1, 1])
     options = parser.parse_args()
-    header("case", "documents", "kept", "seconds", "documents a second", "peak RSS, MB", "bytes a document")
+    header("case", "documents", "seconds", "documents a second", "peak RSS, MB", "bytes a document")
+    curves = {}
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+
+        def run(name, ingest, documents, releases):
+            curves[name], stored = pool.submit(measure, ingest, documents, releases).result()
+            _, seconds, peak = curves[name][-1]
+            row(name, documents, seconds, int(documents / seconds), peak, stored)
+
         for case in options.cases:
-            pool.submit(measure, case, 0.001).result()  # compiles the kernels
+            ingest, (documents, releases) = ingest_texts if case == "texts" else ingest_keys, CASES[case]
+            pool.submit(measure, ingest, documents // 1000, releases).result()  # compiles the kernels
             for size in options.sizes:
-                row(case, *pool.submit(measure, case, size).result())
+                run(case, ingest, int(documents * size), releases)
+        if options.yardstick:
+            run("yardstick", partial(ingest_by_yardstick, options.yardstick), *YARDSTICK)
+    if options.plot:
+        names = {"releases": "PUFFER, keys", "texts": "PUFFER, texts", "yardstick": "yardstick, keys"}
+        plot({label: curves[name] for name, label in names.items() if name in curves}, options.plot)
 
 
 if __name__ == "__main__":
