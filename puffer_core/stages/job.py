@@ -84,7 +84,7 @@ class Job(Generic[Plan]):
         if missing := [shard for shard in mine if shard not in receipts]:
             workers = self.attempt.workers
             threads = -(-workers // len(missing))
-            # One more keeps the cores busy while a shard waits for its write to be durable.
+            # One more keeps the cores busy while a shard waits for the store.
             on_threads(lambda shard: self._run(stage, shard, threads), missing, workers + (workers > 1))
         return [receipts[shard].output for shard in mine]
 

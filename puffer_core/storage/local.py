@@ -1,13 +1,19 @@
-"""A store in a local folder. Writes are durable when they return."""
+"""A store in a local folder.
+
+Nothing counts until a `create` or a `promote` names it, and those first wait for all earlier writes to be
+durable. So a large file reaches the disk while the next stage computes.
+"""
 
 import mmap
 import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from puffer_core.storage.store import Blob, Bytes, Listed, Store, Write
+from puffer_core.threads import in_background
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -16,9 +22,15 @@ Result = TypeVar("Result")
 
 UNFINISHED = ".tmp"
 _FOLDER_TRIES = 8
+_SYNCS_IN_BACKGROUND = 1 << 20  # bytes
+_MOST_SYNCING = 16
 
 
 class LocalStore(Store):
+    def __init__(self, url: str) -> None:
+        super().__init__(url)
+        self._syncing: dict[str, Callable[[], None]] = {}
+
     def read(self, path: str) -> bytes:
         with open(self._full(path), "rb", buffering=0) as file:
             data = file.read()
@@ -68,15 +80,17 @@ class LocalStore(Store):
 
     @contextmanager
     def stream(self, path: str) -> Iterator[Write]:
-        with self._draft(path, os.replace) as write:
+        with self._draft(path, os.replace, may_lag=True) as write:
             yield write
 
     def create(self, path: str, data: bytes) -> None:
+        self._await_syncs()
         # A hard link is the one exclusive create that never shows an empty file.
-        with self._draft(path, os.link) as write:
+        with self._draft(path, os.link, may_lag=False) as write:
             write(data)
 
     def promote(self, staged: str, path: str) -> None:
+        self._await_syncs()
         self.count()
         source, target = self._full(staged), self._full(path)
         os.stat(source)
@@ -87,6 +101,7 @@ class LocalStore(Store):
         folders = set()
         for path in paths:
             self.count()
+            self._syncing.pop(path, None)
             with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
                 os.unlink(self._full(path))
                 folders.add(os.path.dirname(path))
@@ -104,20 +119,42 @@ class LocalStore(Store):
         return f"{self.url}/{path}"
 
     @contextmanager
-    def _draft(self, path: str, place: Callable[[str, str], None]) -> Iterator[Write]:
+    def _draft(self, path: str, place: Callable[[str, str], None], may_lag: bool) -> Iterator[Write]:
         target = self._full(path)
         draft = f"{target}.{secrets.token_hex(4)}{UNFINISHED}"
         try:
             with _inside_folder(draft, lambda: open(draft, "xb")) as file:
                 yield file.write
                 file.flush()
-                os.fsync(file.fileno())
                 self.count(written=file.tell())
+                if may_lag and file.tell() >= _SYNCS_IN_BACKGROUND:
+                    place(draft, target)
+                    self._await_syncs(leaving=_MOST_SYNCING)
+                    self._syncing[path] = in_background(
+                        partial(_sync_and_close, os.dup(file.fileno()), target)
+                    )
+                    return
+                os.fsync(file.fileno())
             place(draft, target)
             _sync_folder_of(target)
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(draft)
+
+    def _await_syncs(self, leaving: int = 0) -> None:
+        """A failed sync stays listed, and so stops every commit, until its file is deleted."""
+        syncing = list(self._syncing.copy().items())
+        for path, wait in syncing[: max(0, len(syncing) - leaving)]:
+            wait()
+            self._syncing.pop(path, None)
+
+
+def _sync_and_close(descriptor: int, path: str) -> None:
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+    _sync_folder_of(path)
 
 
 def _inside_folder(path: str, action: Callable[[], Result]) -> Result:
