@@ -1,6 +1,9 @@
 """Gathers signed documents into chunks, and stores each: its sorted keys, its signatures and its ids."""
 
-from typing import NamedTuple
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,6 +19,8 @@ from puffer_core.stages.attempt import Attempt
 from puffer_core.stages.fingerprints import fingerprints
 from puffer_core.stages.records import Chunk, IdType
 from puffer_core.stages.tables import put_table
+from puffer_core.storage import Blob
+from puffer_core.threads import on_threads
 
 MOST_DOCUMENTS = 1 << 20
 _ID_BYTES = 100
@@ -71,38 +76,46 @@ class ChunkWriter:
         return self._chunks
 
     def _store(self) -> SignedChunk:
-        attempt, batches = self._attempt, self._batches
+        batches = self._batches
         signatures = _joined([batch.signatures for batch in batches])
-        ranks = (
-            None if batches[0].ranks is None else _joined([b.ranks for b in batches if b.ranks is not None])
-        )
-        keys = index_keys(attempt.rule, _joined([batch.keys for batch in batches]), signatures)
-
-        path = attempt.new_path("work", "run-*")
-        sections: list[Section] = []
-        pieces = encode(path, sorted_bands(keys, self._threads), sections)
-        run = Part(attempt.scratch.put(path, pieces, keys.size * 12), sections)
-        stored = None
-        if signatures.shape[1] or ranks is not None:
-            stored = write_signatures(
-                attempt.store, attempt.new_path("index", "signatures-*"), signatures, ranks
-            )
-
+        keys = index_keys(self._attempt.rule, _joined([batch.keys for batch in batches]), signatures)
         kinds = {batch.ids.type for batch in batches if batch.ids is not None}
         id_type: IdType | None = None if not kinds else "int" if kinds == {pa.int64()} else "string"
         quarantined = sum(len(b.problems) - b.problems.null_count for b in batches if b.problems is not None)
-        ids = None
-        if id_type or quarantined:
-            columns = {
-                "id": self._column([b.ids for b in batches], pa.int64() if id_type == "int" else pa.string()),
-                "problem": self._column([batch.problems for batch in batches], pa.string()),
-            }
-            if id_type == "string":
-                columns["fingerprint"] = fingerprints(columns["id"])
-            ids = put_table(attempt.store, attempt.new_path("releases", "ids-*.parquet"), pa.table(columns))
+        writes: list[Callable[[], Any]] = [
+            partial(self._store_run, keys),
+            partial(self._store_signatures, signatures),
+            partial(self._store_ids, id_type, quarantined),
+        ]
+        run, stored, ids = on_threads(operator.call, writes, len(writes) if self._threads > 1 else 1)
         keyless = np.flatnonzero(keys[0] == 0)
         empty = int((~keys[:, keyless].any(axis=0)).sum()) - quarantined
         return SignedChunk(Chunk(self._documents, ids, quarantined), run, stored, empty, id_type)
+
+    def _store_run(self, keys: Keys) -> Part:
+        path = self._attempt.new_path("work", "run-*")
+        sections: list[Section] = []
+        pieces = encode(path, sorted_bands(keys, self._threads), sections)
+        return Part(self._attempt.scratch.put(path, pieces, keys.size * 12), sections)
+
+    def _store_signatures(self, signatures: Array) -> SignatureFile | None:
+        ranks = [batch.ranks for batch in self._batches if batch.ranks is not None]
+        if not signatures.shape[1] and not ranks:
+            return None
+        path = self._attempt.new_path("index", "signatures-*")
+        return write_signatures(self._attempt.store, path, signatures, _joined(ranks) if ranks else None)
+
+    def _store_ids(self, id_type: IdType | None, quarantined: int) -> Blob | None:
+        if not id_type and not quarantined:
+            return None
+        attempt, batches = self._attempt, self._batches
+        columns = {
+            "id": self._column([b.ids for b in batches], pa.int64() if id_type == "int" else pa.string()),
+            "problem": self._column([batch.problems for batch in batches], pa.string()),
+        }
+        if id_type == "string":
+            columns["fingerprint"] = fingerprints(columns["id"])
+        return put_table(attempt.store, attempt.new_path("releases", "ids-*.parquet"), pa.table(columns))
 
     def _column(self, arrays: list[pa.Array | None], kind: pa.DataType) -> pa.ChunkedArray:
         def conformed(array: pa.Array | None, batch: Batch) -> pa.Array:

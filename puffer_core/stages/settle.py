@@ -6,7 +6,7 @@ from contextlib import suppress
 from puffer_core.errors import DamageError, InputError
 from puffer_core.index.manifest import Manifest
 from puffer_core.stages.attempt import Attempt, Budget, restarting
-from puffer_core.stages.publish import publish
+from puffer_core.stages.publish import expected_marker, is_published, publish
 from puffer_core.stages.site import Site, new_commit
 
 
@@ -21,10 +21,17 @@ def settle(
 
 def settle_unfinished(site: Site, budget: Budget) -> None:
     """Finish what other writers left. One release that cannot be finished holds up no other."""
-    for entry in site.log.seen().unpublished:
+    head = site.log.seen()
+    for entry in head.unpublished:
         if entry not in site.published:
             with suppress(InputError, DamageError):
-                settle(site, entry.release, budget)
+                # A marker is written last, so it vouches for all the rest. A withdrawal leaves no such sign.
+                if expected_marker(site, head, head.find(entry.release)) and is_published(
+                    site, head, entry.release
+                ):
+                    site.published.add(entry)
+                else:
+                    settle(site, entry.release, budget)
 
 
 def rewrite_files(site: Site, name: str, paths: set[str], budget: Budget, moved_to: Sequence[str]) -> None:
