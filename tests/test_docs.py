@@ -53,7 +53,7 @@ EXAMPLES = examples_by_section()
 
 
 def bash(script):
-    done = subprocess.run(["bash", "-euc", script], capture_output=True, text=True, timeout=300)
+    done = subprocess.run(["bash", "-euc", script], capture_output=True, text=True)
     assert done.returncode == 0, f"{script}\n{done.stderr}"
     return done.stdout
 

@@ -26,7 +26,7 @@ def submit(tab, airflow, dag_id, **fields):
         form.locator(f"[name=element_{name}]").blur()
     expect(form).not_to_contain_text("null")
     form.get_by_role("button", name="Trigger", exact=True).click()
-    return wait_until("the run", lambda: airflow.client.runs(dag_id), 60)[0]
+    return wait_until("the run", lambda: airflow.client.runs(dag_id))[0]
 
 
 def test_a_release_is_ingested_and_withdrawn_from_the_forms(page, airflow):  # noqa: F811

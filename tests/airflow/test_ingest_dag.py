@@ -79,8 +79,8 @@ def test_provenance_is_in_xcom_in_the_event_and_in_the_corpus(airflow, ingested)
 def test_logs_show_progress_and_a_summary_and_the_run_is_labelled(airflow, ingested):
     run = ingested[0]
 
-    assert "documents signed on" in airflow.log(run, "sign")
-    assert f"Ingested {ODD_NAME} (version 3" in airflow.log(run, "publish")
+    airflow.assert_logs(run, "sign", "documents signed on")
+    airflow.assert_logs(run, "publish", f"Ingested {ODD_NAME} (version 3")
     assert run.details()["note"] == f"    Ingest {ODD_NAME} into ingested"
 
 
@@ -99,7 +99,7 @@ def test_a_mistake_fails_at_once_with_its_message(airflow, ingested):
         assert [(t["task_id"], t["try_number"]) for t in run.tasks() if t["state"] == "failed"] == [
             ("plan", 1)
         ]
-        assert words in airflow.log(run, "plan")
+        airflow.assert_logs(run, "plan", words)
         assert airflow.events(run) == []
 
 

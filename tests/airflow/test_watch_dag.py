@@ -1,5 +1,7 @@
 """`puffer_watch` on a bucket, with a real scheduler and triggerer."""
 
+from contextlib import suppress
+
 import pytest
 
 from puffer_core.airflow.client import wait_until
@@ -29,7 +31,7 @@ class Landing:
         return [run for run in self.airflow.client.runs("puffer_ingest") if run.id.startswith("watched:")]
 
     def run(self, number):
-        return wait_until(f"ingest {number}", lambda: self.runs()[number:], 180)[0]
+        return wait_until(f"ingest {number}", lambda: self.runs()[number:])[0]
 
 
 def test_releases_are_taken_once_and_in_order_whatever_happens(airflow, tmp_path):
@@ -38,17 +40,18 @@ def test_releases_are_taken_once_and_in_order_whatever_happens(airflow, tmp_path
     good, broken, slow, odd = (overlapping(tmp_path, name, 2 * at) for at, name in enumerate(names))
 
     landing.upload(slow, ["x/y.parquet"])
+    landing.upload(broken, ["2.parquet"])
     landing.put("r2", "x/y.parquet", b"not Parquet")
     landing.put("r2", "_SUCCESS")
     assert landing.run(0).wait() == "failed"
 
-    landing.upload(good)
-    wait_until("signing", lambda: states(landing.run(1)).get("sign") == "success")
-    airflow.stop()
-    assert corpus.status().releases == []
-    landing.upload(odd)
-    landing.upload(slow)
-    airflow.start()
+    with airflow.holding("writing"):
+        landing.upload(good)
+        wait_until("screening", lambda: states(landing.run(1)).get("screen_history") == "success")
+        with airflow.stopped():
+            assert corpus.status().releases == []
+            landing.upload(odd)
+            landing.upload(slow)
     assert landing.run(3).wait() == "success"
     assert_matches_oracle(corpus, [good, slow, odd], airflow.s3.options)
 
@@ -56,8 +59,9 @@ def test_releases_are_taken_once_and_in_order_whatever_happens(airflow, tmp_path
     assert withdrawal.wait() == "success"
     landing.put("r3", "late.jsonl", b'{"text": "late"}\n')
     assert landing.run(4).wait() == "failed"
-    assert "are not in the corpus: late.jsonl." in airflow.log(landing.run(4), "plan")
-    landing.upload(broken)
+    airflow.assert_logs(landing.run(4), "plan", "are not in the corpus: late.jsonl.")
+    # One write mends it. Its marker is there, so the watcher would also take any state in between.
+    landing.upload(broken, ["x/y.parquet"])
     assert landing.run(5).wait() == "success"
 
     assert_matches_oracle(corpus, [slow, odd, broken], airflow.s3.options)
@@ -87,7 +91,8 @@ def assert_holds_no_secret(airflow, corpus):
     """The database has the XComs, rendered templates and events."""
     files = [path for path in airflow.home.rglob("*") if path.is_file()]
     assert {".db", ".log"} <= {path.suffix for path in files}
-    stored = {str(path): path.read_bytes() for path in files} | airflow.s3.fs.cat(
-        airflow.s3.fs.find(corpus.url)
-    )
+    stored = airflow.s3.fs.cat(airflow.s3.fs.find(corpus.url))
+    for path in files:
+        with suppress(FileNotFoundError):  # SQLite's journals come and go
+            stored[str(path)] = path.read_bytes()
     assert [path for path, content in stored.items() if airflow.s3.secret.encode() in content] == []

@@ -1,4 +1,4 @@
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from puffer_core.reports import diff
@@ -43,7 +43,6 @@ def test_a_limit_is_owned_up_to(monkeypatch):
     assert not diff_words(text(1), text(1) + " more", 10_000).complete
 
 
-@settings(deadline=None)
 @given(TEXTS, TEXTS, st.sampled_from([80, 400, 10_000]))
 def test_a_diff_fits_its_room_and_accounts_for_every_word(before, after, room):
     found = diff_words(before, after, room)

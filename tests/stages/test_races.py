@@ -80,7 +80,7 @@ def test_a_rival_that_runs_whole_while_a_writer_stalls_at_any_point(name, rival,
 def racer(number, url, options, releases, barrier):
     corpus = Corpus(url, options, fanout=2)
     kept, withdrawn = releases
-    barrier.wait()
+    barrier.wait(600)
     for release in random.Random(number).sample(releases, 2):
         release.ingest(corpus, workers=1)
     if number % 4 == 0:

@@ -1,5 +1,6 @@
 """Spark executors, each a process of its own, give what threads give."""
 
+import logging
 import os
 import shutil
 import signal
@@ -17,6 +18,7 @@ from tests.support.releases import Texts, make_release, text
 pytestmark = [
     pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java"),
     pytest.mark.xdist_group("spark"),
+    pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas"),
 ]
 ON_LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1"}
 
@@ -26,6 +28,8 @@ def runner(tmp_path_factory):
     import pyspark
     from pyspark.sql import SparkSession
 
+    # It logs when its connections are collected, which may be after pytest has closed the streams.
+    logging.getLogger("py4j").setLevel(logging.WARNING)
     # A local cluster keeps its executors' files in Spark's home.
     home = tmp_path_factory.mktemp("spark")
     for entry in Path(pyspark.__file__).parent.iterdir():

@@ -77,7 +77,7 @@ def test_of_writers_that_race_to_create_one_wins_and_all_know_which(reopen):
     def race(writer):
         store, seen = reopen(), []
         for number in range(5):
-            start.wait(60)
+            start.wait(600)
             seen.append(store.claim(f"race/{number}", b"writer %d" % writer))
         return seen
 

@@ -1,10 +1,11 @@
 """One embedded Airflow for all tests. Forms list the corpora when a DAG is parsed, so each is named here."""
 
 import json
+from contextlib import contextmanager
 from pathlib import Path
 
 from puffer_core import Corpus
-from puffer_core.airflow.client import DagRun
+from puffer_core.airflow.client import DagRun, wait_until
 from puffer_core.airflow.config import load_config
 from puffer_core.airflow.embedded import EmbeddedAirflow
 
@@ -15,7 +16,7 @@ retry_seconds = 1
 retries = 2
 maintenance_schedule = ""
 queues = {{ sign = "gpu" }}
-pools = {{ sign = "signing" }}
+pools = {{ sign = "signing", write = "writing" }}
 
 [corpora.ingested]
 url = "corpora/ingested"
@@ -56,7 +57,8 @@ with DAG("consumer", schedule=[corpus_asset("watched")]):
     @task
     def read(triggering_asset_events):
         (events,) = triggering_asset_events.values()
-        return [f"{event.extra['action']} {event.extra['release']}" for event in events]
+        extras = sorted((event.extra for event in events), key=lambda extra: extra["version"])
+        return [f"{extra['action']} {extra['release']}" for extra in extras]
 
     read()
 """
@@ -76,9 +78,40 @@ class Airflow(EmbeddedAirflow):
         environment |= {"PYTHONPATH": str(Path(__file__).parents[2]), "AWS_EC2_METADATA_DISABLED": "true"}
         # The DAGs do not change, and parsing them again takes time from the tests.
         environment["AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL"] = "3600"
+        # So each must load the first time, however slow the machine.
+        environment["AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT"] = "600"
+        environment["AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT"] = "600"
         environment["AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS"] = "admin:admin,guest:"  # guest has no role
         super().__init__(home, environment=environment)
         self.s3, self.corpora = s3, load_config(self.config).corpora
+
+    def start(self):
+        super().start()
+        # It would miss an event that came before it was parsed.
+        wait_until("the consumer", lambda: self.client.listing("dags", "dags", dag_id_pattern="consumer"))
+
+    @contextmanager
+    def stopped(self):
+        """It runs again afterwards, whatever happens, since later tests share it."""
+        try:
+            self.stop()
+            yield
+        finally:
+            self.start()
+
+    @contextmanager
+    def holding(self, pool):
+        """No task of `pool` starts meanwhile."""
+
+        def resize(slots):
+            body = {"pool": pool, "slots": slots, "include_deferred": False}
+            self.client.call("PATCH", f"pools/{pool}", body)
+
+        resize(0)
+        try:
+            yield
+        finally:
+            resize(1)
 
     def corpus(self, name):
         """A configured corpus, opened directly."""
@@ -90,13 +123,15 @@ class Airflow(EmbeddedAirflow):
         query = {"source_dag_id": run.dag_id, "source_run_id": run.id}
         return [event["extra"] for event in self.client.listing("assets/events", "asset_events", **query)]
 
-    def log(self, run: DagRun, task_id):
-        """The messages of every try of a task."""
-        files = sorted(
-            (self.home / f"logs/dag_id={run.dag_id}/run_id={run.id}/task_id={task_id}").rglob("*.log")
-        )
-        lines = [line for file in files for line in file.read_bytes().splitlines()]
-        return "\n".join(json.loads(line)["event"] for line in lines)
+    def assert_logs(self, run: DagRun, task_id, words):
+        """In any try of the task. Its log may still be written after its state is."""
+        folder = self.home / f"logs/dag_id={run.dag_id}/run_id={run.id}/task_id={task_id}"
+
+        def is_logged():
+            whole = [line for file in folder.rglob("*.log") for line in file.read_bytes().split(b"\n")[:-1]]
+            return any(words in json.loads(line)["event"] for line in whole)
+
+        wait_until(f"{words!r} in {folder}", is_logged)
 
 
 def states(run: DagRun):

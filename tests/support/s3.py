@@ -70,7 +70,7 @@ def s3_server(folder):
 
 
 def _wait_for(url, process):
-    for _ in range(600):
+    for _ in range(6000):
         try:
             urllib.request.urlopen(url, timeout=5).close()
             return

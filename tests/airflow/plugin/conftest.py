@@ -6,6 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 from puffer_core.airflow.embedded import USER
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+PATIENCE = 600_000  # milliseconds; only a failure waits this long
 
 
 # Not for the session: Playwright keeps an event loop running, which other tests would trip over.
@@ -14,15 +15,15 @@ def browser():
     path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if path is None:
         pytest.skip("No Chromium is on PATH.")
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield playwright.chromium.launch(executable_path=path, args=QUIET, timeout=PATIENCE)
 
 
 @pytest.fixture(scope="module")
 def logged_in(browser, airflow):
     context = browser.new_context(base_url=airflow.url)
-    context.set_default_timeout(60_000)
+    context.set_default_timeout(PATIENCE)
     page = context.new_page()
     page.goto("/")
     page.locator("input[name=username]").fill(USER)

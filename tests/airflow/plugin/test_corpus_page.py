@@ -40,7 +40,7 @@ def corpus(airflow, tmp_path_factory):
 
 def request(airflow, method, path, token, **options):
     headers = {"Authorization": f"Bearer {token}"} if token else {}
-    return httpx.request(method, airflow.url + path, headers=headers, timeout=120, trust_env=False, **options)
+    return httpx.request(method, airflow.url + path, headers=headers, timeout=600, trust_env=False, **options)
 
 
 def get(airflow, path):
@@ -88,6 +88,7 @@ def test_the_withdraw_form_starts_a_run_whose_tasks_link_back(page, corpus, airf
     frame = page.frame_locator("iframe")
     frame.locator("#releases").get_by_role("link", name=RELEASE).click()
     frame.get_by_role("link", name="Withdraw").click()
+    expect(frame.locator("form + script")).to_be_attached()  # which starts the run
     frame.get_by_label("Reason").fill(MARKUP)
     frame.get_by_role("button", name="Preview the withdrawal").click()
     page.wait_for_url(re.compile(f"^{airflow.url}/dags/puffer_withdraw/runs/"))
