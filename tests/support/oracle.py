@@ -38,7 +38,8 @@ def expected_removals(rule, releases):
             continue
         own = [other for other in earlier if documents[other][0] == name]
         witness = (own or earlier)[0]
-        removal = {"file": path, "row": number, "id": row["id"], "stage": "internal" if own else "historical"}
+        removal = {"file": path, "row": number, "stage": "internal" if own else "historical"}
+        removal |= {"id": row["id"]} if "id" in row else {}
         removal |= dict(zip(("match_release", "match_file", "match_row"), documents[witness], strict=False))
         if rule.verifies:
             removal["similarity"] = agreement[witness] / signatures.shape[1]
