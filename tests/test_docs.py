@@ -1,34 +1,35 @@
 """The manual's examples run and print what it says, its references are complete, and its links resolve.
 
-`sh` and `python` blocks must succeed. `console` and `pycon` blocks must also print what they show, where
-`...` stands for any text. Each section starts in a new folder. A block with no language is not run.
+Every block names its kind:
+
+    sh, python                    must succeed
+    console, pycon                must also print what they show, where `...` stands for any text
+    toml, http                    a config file that must load; a request that its DAG's form must accept
+    sh not-run, python not-run    need a GPU, a cluster, a download or minutes; what they name must exist
+    text, mermaid                 are not code
+
+Each section starts in a new folder, with the corpus of the first run, or what `make run` leaves in .demo.
 """
 
-import doctest
+import json
 import os
 import re
-import shlex
-import subprocess
-import sys
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from puffer_core import IngestReport, WithdrawReport
-from puffer_core.airflow.sample import write_samples
-from puffer_core.cli import main
+from puffer_core import Corpus, IngestReport, WithdrawReport
+from puffer_core.airflow import demo, embedded
+from puffer_core.airflow.config import Config, CorpusConfig
 from puffer_core.index import layout, manifest
 from puffer_core.options import IngestOptions, WithdrawOptions, options_of
 from puffer_core.stages import records
+from tests.support.examples import CHECKS, RUNNERS
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted(str(path.relative_to(ROOT)) for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-RUNNABLE = ["README.md", "docs/first-run.md", "docs/withdrawing.md", "docs/failures.md", "docs/format.md"]
 START = "docs/first-run.md#ingest-two-releases"
-
-FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+FENCE = re.compile(r"^```(.*?)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
 def read(page):
@@ -39,63 +40,36 @@ def anchor(heading):
     return re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")
 
 
-def examples_by_section():
+def blocks_by_section(kinds):
     sections = {}
-    for page in RUNNABLE:
+    for page in PAGES:
         for section in re.split(r"^## ", read(page).removeprefix("# "), flags=re.MULTILINE):
-            blocks = [(kind, code) for kind, code in FENCE.findall(section) if kind]
-            if blocks:
+            if blocks := [(kind, code) for kind, code in FENCE.findall(section) if kind in kinds]:
                 sections[f"{page}#{anchor(section.splitlines()[0])}"] = blocks
     return sections
 
 
-EXAMPLES = examples_by_section()
+EXAMPLES, CHECKED = blocks_by_section(RUNNERS), blocks_by_section(CHECKS)
 
 
-def bash(script):
-    done = subprocess.run(["bash", "-euc", script], capture_output=True, text=True)
-    assert done.returncode == 0, f"{script}\n{done.stderr}"
-    return done.stdout
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
+@pytest.fixture(autouse=True)
+def new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
-    def output_of(command):
-        if not command.startswith("puffer "):
-            return bash(command)
-        # In this process, which spares importing the engine for every line.
-        monkeypatch.setattr(sys, "argv", shlex.split(command))
-        capsys.readouterr()
-        with suppress(SystemExit):
-            main()
-        return "".join(capsys.readouterr())
 
-    def console(transcript):
-        for exchange in re.split(r"^\$ ", transcript, flags=re.MULTILINE)[1:]:
-            command, _, shown = exchange.partition("\n")
-            printed = output_of(command)
-            assert doctest.OutputChecker().check_output(shown, printed, LOOSELY), f"$ {command}\n{printed}"
-
-    def pycon(transcript):
-        example, complaints = doctest.DocTestParser().get_doctest(transcript, {}, "example", None, 0), []
-        doctest.DocTestRunner(verbose=False, optionflags=LOOSELY).run(example, out=complaints.append)
-        assert not complaints, "".join(complaints)
-
-    runners = {"sh": bash, "python": lambda code: exec(code, {}), "console": console, "pycon": pycon}
-
-    def run_section(section):
-        for kind, code in EXAMPLES[section]:
-            runners[kind](code)
-
-    return run_section
+@pytest.mark.parametrize("page", PAGES)
+def test_every_block_names_its_kind(page):
+    kinds = [*RUNNERS, *CHECKS, "text", "mermaid"]
+    assert [code for kind, code in FENCE.findall(read(page)) if kind not in kinds] == [], (
+        f"Use one of {kinds}."
+    )
 
 
 @pytest.mark.parametrize("section", EXAMPLES)
-def test_examples_do_what_the_manual_says(section, run, request, monkeypatch):
-    if any("s3://" in code for _, code in EXAMPLES[section]):
+def test_examples_do_what_the_manual_says(section, request, monkeypatch):
+    blocks = EXAMPLES[section]
+    all_code = "".join(code for _, code in blocks)
+    if "s3://" in all_code:
         s3 = request.getfixturevalue("s3")
         s3.fs.mkdirs("corpora", exist_ok=True)
         for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
@@ -104,11 +78,24 @@ def test_examples_do_what_the_manual_says(section, run, request, monkeypatch):
         monkeypatch.setenv("AWS_ENDPOINT_URL", s3.endpoint)
         monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3.key)
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", s3.secret)
-    if section.startswith("README.md"):
-        write_samples(Path(".demo/landing"))  # as `make run` does
+    if ".demo/" in all_code:
+        for name in demo.prepare_samples(Path(".demo"))[:-1]:
+            Corpus(".demo/corpus").ingest(f".demo/landing/{name}", release=name)
     elif section != START:
-        run(START)
-    run(section)
+        blocks = EXAMPLES[START] + blocks
+    for kind, code in blocks:
+        RUNNERS[kind](code)
+
+
+@pytest.mark.parametrize("section", CHECKED)
+def test_blocks_that_are_not_run_name_what_exists(section):
+    for kind, code in CHECKED[section]:
+        CHECKS[kind](code)
+
+
+def test_the_bundles_are_those_of_the_embedded_airflow():
+    (listed,) = re.findall(r"BUNDLE_CONFIG_LIST='(.*?)'", read("docs/deployment.md"), re.DOTALL)
+    assert sorted(json.loads(listed), key=str) == sorted(embedded.BUNDLES, key=str)
 
 
 @pytest.mark.parametrize(
@@ -124,6 +111,7 @@ def test_every_option_is_named(page, kind):
     [
         ("docs/first-run.md", [IngestReport]),
         ("docs/withdrawing.md", [WithdrawReport]),
+        ("docs/airflow.md", [Config, CorpusConfig]),
         ("docs/format.md", [manifest.Manifest, manifest.Settings, manifest.Commit, manifest.Release]),
         ("docs/format.md", [manifest.SegmentRef, manifest.Withdrawal, manifest.Unpublished]),
         ("docs/format.md", [records.ReleaseRecord, records.Reading, records.FileRecord, records.Chunk]),
@@ -131,7 +119,7 @@ def test_every_option_is_named(page, kind):
     ],
 )
 def test_every_field_is_named(page, kinds):
-    named = set(re.findall(r"`(\w+)`", read(page)))
+    named = set(re.findall(r"`\[?(\w+)[`.]", read(page)))
     assert {field for kind in kinds for field in kind.__struct_fields__} <= named
 
 

@@ -26,7 +26,7 @@ from puffer_core.threads import usable_cores
 USER = "admin"
 DAG_IDS = (INGEST_DAG, "puffer_maintain", "puffer_watch", "puffer_withdraw")
 
-_BUNDLES = [
+BUNDLES = [
     {"name": "puffer", "classpath": "puffer_core.airflow.bundle.PufferBundle", "kwargs": {}},
     {"name": "dags-folder", "classpath": "airflow.dag_processing.bundles.local.LocalDagBundle", "kwargs": {}},
 ]
@@ -35,7 +35,7 @@ _SETTINGS = {
     "API__INSTANCE_NAME": "PUFFER",
     "CORE__LOAD_EXAMPLES": "False",
     "CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
-    "DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST": json.dumps(_BUNDLES),
+    "DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST": json.dumps(BUNDLES),
     "DAG_PROCESSOR__REFRESH_INTERVAL": "30",
     "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.1",
     # A worker can sleep this long before it sees that its task has ended.
