@@ -11,7 +11,10 @@ Keys = NDArray[np.uint64]
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-LAST_KEY = 2**64 - 1
+
+def between(keys: Keys, low: int, high: int) -> slice:
+    """Where sorted `keys` are from `low` to `high`, both included."""
+    return slice(keys.searchsorted(np.uint64(low)), keys.searchsorted(np.uint64(high), "right"))
 
 
 def starts_of_runs(values: Array) -> Mask:

@@ -14,10 +14,9 @@ def holder_type(documents: int) -> np.dtype[Any]:
 
 
 def shifted(holders: Array, base: int, kind: Any) -> Array:
-    """May change `holders`."""
-    numbers = holders.astype(kind, copy=False)
-    if base:
-        numbers += np.array(base, kind)
+    if not base:
+        return holders.astype(kind, copy=False)
+    numbers: Array = np.add(holders, base, dtype=kind, casting="unsafe")
     return numbers
 
 

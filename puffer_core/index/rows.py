@@ -3,17 +3,15 @@
 A block of a table is such a row, and so is a stored signature.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
 
-from puffer_core.errors import DamageError
 from puffer_core.index.arrays import Indices, Keys
 from puffer_core.jit import inlined, kernel_without_allocation
-from puffer_core.storage import Blob
-from puffer_core.storage.store import Bytes
+from puffer_core.storage import Blob, Store
 
 WINDOW_BYTES = 8 << 20
 CHECKSUM_BYTES = 8
@@ -21,14 +19,6 @@ CHECKSUM_BYTES = 8
 # Each 32-bit word is multiplied by an odd number of its own, so no change to one word goes unseen.
 _MULTIPLIERS = np.array([xxhash.xxh32_intdigest(b"", seed) | 1 for seed in range(4096)], "<u4").view("<u8")
 _LOW, _HALF = np.uint64(2**32 - 1), np.uint64(32)
-
-
-class RangeReader(Protocol):
-    read_gap: int
-
-    def read_ranges(self, blob: Blob, ranges: Sequence[tuple[int, int]], needed: int) -> Iterator[Bytes]: ...
-
-    def damaged(self, path: str, problem: str) -> DamageError: ...
 
 
 class Window(NamedTuple):
@@ -44,33 +34,31 @@ def salt_of(path: str, offset: int) -> np.uint64:
     return np.uint64(xxhash.xxh3_64_intdigest(path.encode(), offset) >> 1)
 
 
-def windows(reader: RangeReader, blob: Blob, offset: int, row_bytes: int, rows: Indices) -> Iterator[Window]:
+def windows(store: Store, blob: Blob, offset: int, row_bytes: int, rows: Indices) -> Iterator[Window]:
     """Read sorted `rows` of the array at `offset`, near ones together. They are not yet checked."""
     if not len(rows):
         return
     per_window = max(1, WINDOW_BYTES // row_bytes)
     edges = [0, len(rows)]
-    if rows[-1] - rows[0] > min(per_window, reader.read_gap // row_bytes):
+    if rows[-1] - rows[0] > min(per_window, store.read_gap // row_bytes):
         apart = np.diff((rows - rows[0]) // per_window) > 0
-        apart |= np.diff(rows) > reader.read_gap // row_bytes + 1
+        apart |= np.diff(rows) > store.read_gap // row_bytes + 1
         edges[1:1] = (np.flatnonzero(apart) + 1).tolist()
     asked = [slice(edges[at], edges[at + 1]) for at in range(len(edges) - 1)]
     spans = [(int(rows[part.start]), int(rows[part.stop - 1]) + 1) for part in asked]
     ranges = [(offset + first * row_bytes, offset + stop * row_bytes) for first, stop in spans]
     salt = salt_of(blob.path, offset)
-    pieces = reader.read_ranges(blob, ranges, min(blob.size, len(rows) * row_bytes))
+    pieces = store.read_ranges(blob, ranges, min(blob.size, len(rows) * row_bytes))
     for part, (first, _), data in zip(asked, spans, pieces, strict=True):
         words = np.frombuffer(data, np.uint64).reshape(-1, row_bytes // 8)
         words.flags.writeable = False  # one type, so one compiled kernel
         yield Window(words, rows[part] - first, first, part, salt + np.uint64(first))
 
 
-def checked_windows(
-    reader: RangeReader, blob: Blob, offset: int, row_bytes: int, rows: Indices
-) -> Iterator[Window]:
-    for window in windows(reader, blob, offset, row_bytes, rows):
+def checked_windows(store: Store, blob: Blob, offset: int, row_bytes: int, rows: Indices) -> Iterator[Window]:
+    for window in windows(store, blob, offset, row_bytes, rows):
         if not _are_intact(window.words, window.rows, window.salt):
-            raise reader.damaged(blob.path, "fails a checksum")
+            raise store.damaged(blob.path, "fails a checksum")
         yield window
 
 

@@ -1,6 +1,6 @@
 """Screens documents against history, one sorted batch of a band at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,17 +9,18 @@ from puffer_core.index.arrays import Array, Indices, Keys, expand, runs_of, star
 from puffer_core.index.layout import Span, is_verified
 from puffer_core.index.leaders import leaders_of
 from puffer_core.index.manifest import SegmentRef
-from puffer_core.index.matches import FirstMatches, Matches, matches
 from puffer_core.index.merge import Feed
 from puffer_core.index.probe import Probes
 from puffer_core.index.sorting import sorting_order
-from puffer_core.index.table import Entries
+from puffer_core.index.table import Entries, SectionReader
 from puffer_core.index.view import View
+from puffer_core.index.witnesses import Emit, FirstMatches
 
+# A key with no more holders than this offers them all as candidates. Any other offers its first match.
+_FEW_HOLDERS = 8
 # Most documents match one of a key's first holders, so signatures are read in growing rounds.
 _FIRST_ROUND = 2
 _GROWTH = 16
-_REMEMBERED = 1 << 16
 
 
 class _Questions(NamedTuple):
@@ -41,17 +42,15 @@ class Screen:
         view: View,
         segments: Sequence[SegmentRef],
         first_matches: FirstMatches,
-        signatures_at_once: int,
-        emit: Callable[[Matches], None],
+        at_once: int,
+        emit: Emit,
     ) -> None:
         self._view, self._segments, self._first_matches = view, segments, first_matches
-        self._at_once, self._emit = signatures_at_once, emit
-        # Recent pairs of document and witness. A near copy offers the same pair in most bands.
-        self._answered = np.zeros((2, _REMEMBERED), np.int64)
+        self._at_once, self._emit = at_once, emit
         self.crowded_keys = 0
 
     def probe(self, entries: Entries) -> None:
-        """Emit the earliest match of each entry, whose value is a document's number in the view."""
+        """Emit candidates for each entry, among them its earliest match. Values are numbers in the view."""
         band, keys, documents = entries
         starts = starts_of_runs(keys)
         edges = None if starts.all() else np.append(np.flatnonzero(starts), len(keys))
@@ -76,16 +75,17 @@ class Screen:
             rows, probes, start = expand(edges[probes], counts), probes.repeat(counts), start.repeat(counts)
         asking = documents[rows].astype(np.int64)
         stop = places.searchsorted(probes * len(numbering.releases) + numbering.release_of(asking))
-        questions = _Questions(asking, start, stop)
-        known = self._answered.take(asking % _REMEMBERED, axis=1)
-        questions = questions.only((start < stop) & ((known[0] != asking) | (known[1] != holders[start])))
-
-        if is_verified(self._view.rule, band):
-            self._verify(questions, holders)
-        else:
-            witnesses = holders[questions.start]
-            ranks = self._view.load(witnesses, with_signatures=False).ranks
-            self._answer(questions.documents, witnesses, ranks, self._view.rule.positions)
+        questions = _Questions(asking, start, stop).only(start < stop)
+        if not is_verified(self._view.rule, band):
+            self._emit(questions.documents, holders[questions.start])
+            return
+        depths = questions.stop - questions.start
+        is_deep = depths > min(_FEW_HOLDERS, self._view.rule.bucket_limit or _FEW_HOLDERS)
+        depths[is_deep] = 0
+        for _, some in runs_of(depths.cumsum() // self._at_once):
+            candidates = holders[expand(questions.start[some], depths[some])]
+            self._emit(questions.documents[some].repeat(depths[some]), candidates)
+        self._verify(questions.only(is_deep), holders)
 
     def _holders_of(self, band: int, keys: Keys) -> tuple[Indices, Indices] | None:
         """Each holder of a key, beside the key's index. None if they are too many to hold at once."""
@@ -93,7 +93,7 @@ class Screen:
         room = 4 * self._at_once if len(keys) > 1 else np.inf
         sizes: list[int] = []
 
-        def search(feed: Feed) -> list[tuple[Indices, Indices]]:
+        def search(feed: Feed[SectionReader]) -> list[tuple[Indices, Indices]]:
             hits = []
             for found, holders in probes.find_in(feed.section) if sum(sizes) <= room else ():
                 hits.append((found, feed.renumber(holders)))
@@ -122,34 +122,23 @@ class Screen:
     def _round(self, questions: _Questions, holders: Indices, depths: Indices, askers: Indices) -> Array:
         """Compare with the first `depths` holders of each key. Returns who needs a deeper round."""
         candidates = holders[expand(questions.start[askers.cumsum() - askers], depths)]
-        signatures, ranks = self._view.load(np.concatenate([candidates, questions.documents]))
+        signatures = self._view.load(np.concatenate([candidates, questions.documents])).signatures
         keys = np.arange(len(depths))
         leaders = leaders_of(keys.repeat(depths), signatures[: len(candidates)], self._view.rule.bucket_limit)
 
         key = keys.repeat(askers)
         first = (depths.cumsum() - depths)[key]
         seen = np.minimum(questions.stop - questions.start, depths[key])
-        found, agreement = self._first_matches(
+        found, _ = self._first_matches(
             signatures[len(candidates) :],
             signatures[leaders.rows],
             leaders.start[first],
             leaders.rows.searchsorted(first + seen),
         )
-        witnesses = leaders.rows[found[found >= 0]]
-        self._answer(
-            questions.documents[found >= 0], candidates[witnesses], ranks[witnesses], agreement[found >= 0]
-        )
+        self._emit(questions.documents[found >= 0], candidates[leaders.rows[found[found >= 0]]])
 
         surplus = np.append(0, leaders.is_surplus.cumsum())
         gives_up = (found < 0) & (surplus[first + seen] > surplus[first])
         self.crowded_keys += len(np.unique(key[gives_up]))
         is_open: Array = (found < 0) & ~gives_up & (seen < questions.stop - questions.start)
         return is_open
-
-    def _answer(self, documents: Indices, witnesses: Indices, ranks: Keys, agreement: Array | int) -> None:
-        slots = documents % _REMEMBERED
-        self._answered[0, slots], self._answered[1, slots] = documents, witnesses
-        numbering = self._view.numbering
-        releases = numbering.release_of(witnesses)
-        positions = witnesses - numbering.bases[releases]
-        self._emit(matches(documents, numbering.commits[releases], ranks, positions, agreement))

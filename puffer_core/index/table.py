@@ -1,20 +1,22 @@
 """Sorted tables: keys with values, in sections that can be read a block at a time.
 
 A section is blocks of 256 keys, 256 values and a checksum, then its fences: each block's first key, and
-the last key. Segments, the sorted runs of a release and its matches are all tables.
+the last key. Segments, the sorted runs of a release and its candidate pairs are all tables.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
 
-from puffer_core.index.arrays import Array, Indices, Keys
-from puffer_core.index.layout import Part, Section
-from puffer_core.index.rows import RangeReader, Window, add_checksums, checked_windows, salt_of
-from puffer_core.jit import kernel
-from puffer_core.storage import Blob
+from puffer_core.index.arrays import Array, Indices, Keys, between
+from puffer_core.index.layout import Part, Section, Span
+from puffer_core.index.rows import Window, add_checksums, checked_windows, salt_of
+from puffer_core.jit import kernel, kernel_without_allocation
+from puffer_core.signatures.lanes import copy
+from puffer_core.storage import Blob, Store
 
 BLOCK = 256
 
@@ -24,87 +26,125 @@ class Entries(NamedTuple):
     keys: Keys
     values: Array
 
+    def without(self, rows: Indices) -> "Entries":
+        """`rows` are sorted. They are usually few, which makes this much faster than a mask."""
+        if not len(rows):
+            return self
+        return Entries(self.band, _without(self.keys, rows), _without(self.values, rows))
 
+
+@cache
 def block_type(value_type: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype([("keys", "<u8", BLOCK), ("values", value_type, BLOCK), ("checksum", "<u8")])
 
 
-def encode(path: str, batches: Iterable[Entries], sections: list[Section]) -> Iterator[memoryview]:
-    """Yield the bytes of a part with one section for each sorted batch, and add those to `sections`."""
-    offset = 0
-    for band, keys, values in batches:
-        if not len(keys):
-            continue
-        blocks = np.empty(-(-len(keys) // BLOCK), block_type(values.dtype))
-        blocks[-1:].view(np.uint8)[:] = 0
-        whole, rest = divmod(len(keys), BLOCK)
-        for name, column in (("keys", keys), ("values", values)):
-            blocks[name][:whole] = column[: whole * BLOCK].reshape(whole, BLOCK)
-            blocks[name][-1, :rest] = column[whole * BLOCK :]
-        add_checksums(blocks.view(np.uint64).reshape(len(blocks), -1), salt_of(path, offset))
-        fences = np.append(keys[::BLOCK], keys[-1])
-        digest = xxhash.xxh3_64_intdigest(fences.data)
-        sections.append(Section(band, offset, len(keys), int(keys[0]), int(keys[-1]), digest))
-        offset += blocks.nbytes + fences.nbytes
-        yield blocks.view(np.uint8).data
-        yield fences.view(np.uint8).data
+def write_part(store: Store, path: str, batches: Iterable[Entries]) -> Part:
+    """One file, with a section for each sorted batch."""
+    sections = []
+    with store.writer(path) as sink:
+        for band, keys, values in batches:
+            if len(keys):
+                blocks = np.empty(-(-len(keys) // BLOCK), block_type(values.dtype))
+                _fill(blocks["keys"], keys)
+                _fill(blocks["values"], values)
+                add_checksums(blocks.view(np.uint64).reshape(len(blocks), -1), salt_of(path, sink.tell()))
+                fences = np.append(keys[::BLOCK], keys[-1])
+                digest = xxhash.xxh3_64_intdigest(fences.data)
+                sections.append(Section(band, sink.tell(), len(keys), int(keys[0]), int(keys[-1]), digest))
+                sink.write(blocks.view(np.uint8))
+                sink.write(fences)
+    return Part(sink.blob, sections)
+
+
+def _fill(blocks: Array, column: Array) -> None:
+    whole, rest = divmod(len(column), BLOCK)
+    blocks[-1] = 0
+    blocks[:whole] = column[: whole * BLOCK].reshape(whole, BLOCK)
+    blocks[-1, :rest] = column[whole * BLOCK :]
 
 
 class SectionReader:
-    def __init__(self, reader: RangeReader, blob: Blob, section: Section, value_type: np.dtype[Any]) -> None:
-        self.reader, self.blob, self.section, self.value_type = reader, blob, section, value_type
-        self.block = block_type(value_type)
+    """Given `wanted`, it reads only the entries whose value names a set bit of it."""
+
+    def __init__(
+        self,
+        store: Store,
+        blob: Blob,
+        section: Section,
+        value_type: np.dtype[Any],
+        wanted: Array | None = None,
+    ) -> None:
+        self.store, self.blob, self.section, self._wanted = store, blob, section, wanted
+        self.block, self.entries = block_type(value_type), section.entries
         self._fences: Keys | None = None
 
     @property
     def fences(self) -> Keys:
         if self._fences is None:
-            blocks = -(-self.section.entries // BLOCK)
+            blocks = -(-self.entries // BLOCK)
             start, size = self.section.offset + blocks * self.block.itemsize, 8 * (blocks + 1)
-            (data,) = self.reader.read_ranges(self.blob, [(start, start + size)], size)
+            (data,) = self.store.read_ranges(self.blob, [(start, start + size)], size)
             if xxhash.xxh3_64_intdigest(data) != self.section.fence_digest:
-                raise self.reader.damaged(self.blob.path, "fails a checksum")
+                raise self.store.damaged(self.blob.path, "fails a checksum")
             self._fences = np.frombuffer(data, np.uint64).copy()
         return self._fences
 
-    def overlaps(self, low: int, high: int) -> bool:
-        return self.section.first <= high and low <= self.section.last
+    def fences_between(self, low: int, high: int) -> Keys:
+        return self.fences[self.blocks_between(low, high)]
 
     def blocks_between(self, low: int, high: int) -> Indices:
+        if high < self.section.first or self.section.last < low:
+            return np.arange(0)
         if low <= self.section.first and self.section.last <= high:
-            return np.arange(-(-self.section.entries // BLOCK))
+            return np.arange(-(-self.entries // BLOCK))
         first = self.fences[1:].searchsorted(np.uint64(low))
         return np.arange(first, self.fences[:-1].searchsorted(np.uint64(high), "right"))
 
     def blocks_of(self, window: Window) -> Array:
         return window.words.reshape(-1).view(self.block)
 
-    def read(self, low: int, high: int, wanted: Array | None = None) -> Iterator[tuple[Keys, Array]]:
-        """The entries with low <= key <= high; given `wanted`, those whose value names a set bit of it."""
+    def read(self, low: int, high: int) -> Iterator[tuple[Keys, Array]]:
+        """The entries with low <= key <= high."""
         numbers = self.blocks_between(low, high)
         for window in checked_windows(
-            self.reader, self.blob, self.section.offset, self.block.itemsize, numbers
+            self.store, self.blob, self.section.offset, self.block.itemsize, numbers
         ):
             blocks = self.blocks_of(window)
-            count = self.section.entries - window.first * BLOCK
-            if wanted is None:
+            count = self.entries - window.first * BLOCK
+            if self._wanted is None:
                 keys, values = blocks["keys"].flatten()[:count], blocks["values"].flatten()[:count]
             else:
-                where = np.divmod(_wanted_entries(blocks["values"], count, wanted), BLOCK)
+                where = np.divmod(_wanted_entries(blocks["values"], count, self._wanted), BLOCK)
                 keys, values = blocks["keys"][where], blocks["values"][where]
-            inside = slice(keys.searchsorted(np.uint64(low)), keys.searchsorted(np.uint64(high), "right"))
+            inside = between(keys, low, high)
             yield keys[inside], values[inside]
 
 
 def sections_of(
-    reader: RangeReader, parts: Iterable[Part], value_type: np.dtype[Any], band: int, low: int, high: int
+    store: Store, parts: Iterable[Part], value_type: np.dtype[Any], span: Span, wanted: Array | None = None
 ) -> list[SectionReader]:
     return [
-        SectionReader(reader, part.blob, section, value_type)
+        SectionReader(store, part.blob, section, value_type, wanted)
         for part in parts
         for section in part.sections
-        if section.band == band and section.first <= high and low <= section.last
+        if section.band == span.band and section.first <= span.high and span.low <= section.last
     ]
+
+
+def _without(column: Array, rows: Indices) -> Array:
+    rest = np.empty(len(column) - len(rows), column.dtype)
+    _copy_around(column, rows, rest)
+    return rest
+
+
+@kernel_without_allocation
+def _copy_around(column: Array, rows: Indices, out: Array) -> None:
+    start = 0
+    for at in range(len(rows) + 1):
+        stop = rows[at] if at < len(rows) else len(column)
+        if start < stop:
+            copy(out, start - at, column, start, stop - start)
+        start = stop + 1
 
 
 @kernel

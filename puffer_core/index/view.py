@@ -13,7 +13,7 @@ from puffer_core.index.merge import Feed
 from puffer_core.index.numbering import Numbering, holder_type
 from puffer_core.index.signature_files import Stored, read_signatures
 from puffer_core.index.sorting import sorting_order
-from puffer_core.index.table import sections_of
+from puffer_core.index.table import SectionReader, sections_of
 from puffer_core.rule import Rule
 from puffer_core.storage.sealed import Shelf
 
@@ -35,22 +35,27 @@ class View:
     def segment(self, segment_id: str) -> Segment:
         return self._unsaved.get(segment_id) or self._shelf.get(segment_path(segment_id), Segment)
 
-    def feeds(self, segments: Sequence[SegmentRef], span: Span, kind: Any = np.int64) -> list[Feed]:
+    def feeds(
+        self, segments: Sequence[SegmentRef], span: Span, kind: Any = np.int64, wanted: Array | None = None
+    ) -> list[Feed[SectionReader]]:
         """The sections that reach into `span`. Their holders come out as numbers of type `kind`."""
         described = self.store.each(lambda ref: self.segment(ref.id), segments)
         return [
             Feed(section, partial(self.numbering.from_holders, ref.commits, kind=kind))
             for ref, segment in zip(segments, described, strict=True)
-            for section in sections_of(self.store, segment.parts, holder_type(segment.documents), *span)
+            for section in sections_of(
+                self.store, segment.parts, holder_type(segment.documents), span, wanted
+            )
         ]
 
-    def level_0(self, release: Release, span: Span, wanted: Array | None = None) -> list[Feed]:
+    def level_0(self, release: Release, span: Span, wanted: Array | None = None) -> list[Feed[SectionReader]]:
         """A release's own entries. `wanted` has one bit for each of its positions."""
-        feeds = self.feeds([SegmentRef(release.segment, 0, (release.commit,))], span, np.uint64)
+        ref = SegmentRef(release.segment, 0, (release.commit,))
+        feeds = self.feeds([ref], span, holder_type(self.numbering.documents), wanted)
         if wanted is None:
             return feeds
         share = int(np.bitwise_count(wanted).sum()) / release.documents
-        return [feed._replace(wanted=wanted, share=share) for feed in feeds]
+        return [feed._replace(share=share) for feed in feeds]
 
     def load(self, numbers: Indices, with_signatures: bool = True) -> Stored:
         """Reads in the order of `numbers` sorted, so each stored block is read once."""

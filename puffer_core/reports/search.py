@@ -9,6 +9,7 @@ from puffer_core.index.layout import Span
 from puffer_core.index.merge import Feed
 from puffer_core.index.probe import Probes
 from puffer_core.index.runs import index_keys
+from puffer_core.index.table import SectionReader
 from puffer_core.index.view import View
 from puffer_core.reports.ledger import Ledger, Place, Removal
 from puffer_core.signatures import open_signer
@@ -21,12 +22,12 @@ def matches_of(ledger: Ledger, commits: Sequence[int], text: str) -> list[Remova
     signed = signer.sign(strings([text]))
     view = View(ledger.site.shelf, rule, head.releases)
 
-    def feeds(span: Span) -> list[Feed]:
+    def feeds(span: Span) -> list[Feed[SectionReader]]:
         if len(commits) == 1:
             return view.level_0(ledger.releases[commits[0]], span)
         return view.feeds(head.segments, span)
 
-    def holders_in(probe: tuple[Probes, Feed]) -> list[int]:
+    def holders_in(probe: tuple[Probes, Feed[SectionReader]]) -> list[int]:
         key, feed = probe
         return [one for _, holders in key.find_in(feed.section) for one in feed.renumber(holders).tolist()]
 

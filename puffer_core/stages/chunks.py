@@ -11,10 +11,9 @@ import pyarrow as pa
 
 from puffer_core.documents.arrays import strings
 from puffer_core.index.arrays import Array, Keys
-from puffer_core.index.layout import Part, Section, SignatureFile, band_count
+from puffer_core.index.layout import Part, SignatureFile, band_count
 from puffer_core.index.runs import index_keys, sorted_bands
 from puffer_core.index.signature_files import write_signatures
-from puffer_core.index.table import encode
 from puffer_core.stages.attempt import Attempt
 from puffer_core.stages.fingerprints import fingerprints
 from puffer_core.stages.records import Chunk, IdType
@@ -94,9 +93,7 @@ class ChunkWriter:
 
     def _store_run(self, keys: Keys) -> Part:
         path = self._attempt.new_path("work", "run-*")
-        sections: list[Section] = []
-        pieces = encode(path, sorted_bands(keys, self._threads), sections)
-        return Part(self._attempt.scratch.put(path, pieces, keys.size * 12), sections)
+        return self._attempt.scratch.put(path, sorted_bands(keys, self._threads), keys.size * 12)
 
     def _store_signatures(self, signatures: Array) -> SignatureFile | None:
         ranks = [batch.ranks for batch in self._batches if batch.ranks is not None]

@@ -10,11 +10,10 @@ from puffer_core.index.layout import Part, Segment, Span, is_verified, segment_p
 from puffer_core.index.manifest import Manifest, SegmentRef
 from puffer_core.index.merge import earliest_only, merged
 from puffer_core.index.numbering import holder_type
-from puffer_core.index.table import Entries
+from puffer_core.index.table import Entries, write_part
 from puffer_core.index.tiers import Merge, due_merges
 from puffer_core.index.view import View
 from puffer_core.stages.attempt import Attempt
-from puffer_core.stages.dedup import write_part
 from puffer_core.stages.job import Job, Stage, task_count
 from puffer_core.stages.site import new_commit
 
@@ -59,7 +58,7 @@ def merge(job: CompactJob, shard: int, threads: int) -> Part:
             for batch in merged(job.store, feeds, span, min(_BATCH_ENTRIES, job.attempt.batch_entries)):
                 yield batch if is_verified(job.rule, span.band) else earliest_only(batch)
 
-    part = write_part(job.attempt, job.attempt.new_path("index", f"{number}/keys-*"), batches())
+    part = write_part(job.store, job.attempt.new_path("index", f"{number}/keys-*"), batches())
     job.advance(MERGE.name, 1, len(job.shards))
     return part
 

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from puffer_core.documents.arrays import one_chunk, strings, to_arrow, to_numpy, validity
 from puffer_core.index.arrays import Array, Indices, runs_of
 from puffer_core.index.manifest import OWN_RELEASE, Manifest
-from puffer_core.index.matches import NO_WITNESS, no_witnesses
 from puffer_core.index.sorting import sorting_order
+from puffer_core.index.witnesses import NO_WITNESSES, Witnesses
 from puffer_core.rule import Rule
 from puffer_core.stages.attempt import Attempt
 from puffer_core.stages.records import Chunk, ReleaseRecord
@@ -42,31 +42,28 @@ class RemovalWriter:
         self._releases = {release.commit: release for release in history.releases}
         self._chunk_starts = record.chunk_starts
 
-    def write(self, number: int, witnesses: Array) -> Chunk:
-        """Store the removal list of a chunk, given each of its documents' witness."""
+    def write(self, number: int, witnesses: Witnesses) -> Chunk:
+        """Store the removal list of a chunk."""
         attempt, record, chunk = self._attempt, self._record, self._record.chunks[number]
-        rows = np.flatnonzero(witnesses["commit"] != NO_WITNESS)
-        if not len(rows):
+        positions, commits, match_positions, agreement = witnesses
+        if not len(positions):
             return replace(chunk, removals=None, witnesses={})
-        positions = rows + self._chunk_starts[number]
-        commits = witnesses["commit"][rows].astype(np.int64)
-        match_positions = witnesses["position"][rows].view(np.int64)
 
         order = sorting_order(commits)
         groups = [(commit, order[run]) for commit, run in runs_of(commits[order])]
         others = attempt.store.each(lambda group: self._record_of(group[0]), groups)
-        match_release = np.empty(len(rows), np.int32)
+        match_release = np.empty(len(positions), np.int32)
         for index, (_, which) in enumerate(groups):
             match_release[which] = index
         columns = dict(zip(("file", "row"), _places([(record, slice(None))], positions), strict=True))
         if record.id_type:
-            columns["id"] = self._ids(chunk, rows)
+            columns["id"] = self._ids(chunk, positions - self._chunk_starts[number])
         columns["stage"] = _named(commits != OWN_RELEASE, ["internal", "historical"])
         columns["match_release"] = _named(match_release, [other.name for other in others])
         in_others = [(other, which) for other, (_, which) in zip(others, groups, strict=True)]
         columns["match_file"], columns["match_row"] = _places(in_others, match_positions)
         if attempt.rule.verifies:
-            columns["similarity"] = to_arrow(witnesses["agreement"][rows] / attempt.rule.positions)
+            columns["similarity"] = to_arrow(agreement / attempt.rule.positions)
         columns["position"] = to_arrow(positions)
         columns["match_commit"], columns["match_position"] = to_arrow(commits), to_arrow(match_positions)
 
@@ -85,18 +82,15 @@ class RemovalWriter:
         return read_table(self._attempt.store, chunk.ids, ["id"])["id"].take(to_arrow(rows)).cast(kind)
 
 
-def read_witnesses(store: Store, rule: Rule, chunk: Chunk, first: int) -> Array:
-    """Each document's witness, less its rank. `first` is the position of the chunk's first document."""
-    witnesses = no_witnesses(chunk.documents)
-    if chunk.removals:
-        names = ["position", "match_commit", "match_position", *["similarity"] * rule.verifies]
-        table = read_table(store, chunk.removals, names)
-        rows = to_numpy(table["position"]) - first
-        witnesses["commit"][rows] = to_numpy(table["match_commit"])
-        witnesses["position"][rows] = to_numpy(table["match_position"])
-        if rule.verifies:
-            witnesses["agreement"][rows] = np.rint(to_numpy(table["similarity"]) * rule.positions)
-    return witnesses
+def read_witnesses(store: Store, rule: Rule, chunk: Chunk) -> Witnesses:
+    if chunk.removals is None:
+        return NO_WITNESSES
+    names = ["position", "match_commit", "match_position"]
+    table = read_table(store, chunk.removals, [*names, *["similarity"] * rule.verifies])
+    similarity = to_numpy(table["similarity"]) if rule.verifies else np.ones(len(table))
+    agreement = np.rint(similarity * rule.positions).astype(np.int64)
+    documents, commits, positions = (to_numpy(table[name]) for name in names)
+    return Witnesses(documents, commits, positions, agreement)
 
 
 class Fates:
@@ -107,12 +101,10 @@ class Fates:
         store: Store,
         rule: Rule,
         record: ReleaseRecord,
-        witnesses_of: Callable[[int], Array] | None = None,
+        witnesses_of: Callable[[int], Witnesses] | None = None,
     ) -> None:
         self._store, self._chunks = store, record.chunks
-        self._witnesses_of = witnesses_of or (
-            lambda at: read_witnesses(store, rule, self._chunks[at], self._chunk_starts[at])
-        )
+        self._witnesses_of = witnesses_of or (lambda at: read_witnesses(store, rule, self._chunks[at]))
         self._file_starts, self._chunk_starts = record.file_starts, record.chunk_starts
         self._known = MemoryCache[Array](16 << 20)
 
@@ -120,14 +112,13 @@ class Fates:
         chunk = self._chunks[number]
 
         def work_out() -> Array:
-            found = self._witnesses_of(number)
-            fates = (found["commit"] != NO_WITNESS) * np.uint8(HISTORICAL)
-            fates[found["commit"] == OWN_RELEASE] = INTERNAL
+            found, fates = self._witnesses_of(number), np.full(chunk.documents, KEPT, np.uint8)
+            rows = found.documents - self._chunk_starts[number]
+            fates[rows] = np.where(found.commits == OWN_RELEASE, INTERNAL, HISTORICAL)
             if chunk.quarantined and chunk.ids:
-                fates[validity(one_chunk(read_table(self._store, chunk.ids, ["problem"])["problem"]))] = (
-                    QUARANTINED
-                )
-            return np.asarray(fates)
+                problems = one_chunk(read_table(self._store, chunk.ids, ["problem"])["problem"])
+                fates[validity(problems)] = QUARANTINED
+            return fates
 
         return self._known.get(str(number), chunk.documents, work_out)
 

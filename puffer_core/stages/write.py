@@ -6,9 +6,8 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from puffer_core.index.arrays import Array
-from puffer_core.index.matches import no_witnesses
-from puffer_core.stages.dedup import DEDUP
+from puffer_core.index.witnesses import Witnesses
+from puffer_core.stages.dedup import DEDUP, view_with_history
 from puffer_core.stages.ingest_job import IngestJob
 from puffer_core.stages.inputs import require_unchanged
 from puffer_core.stages.job import Stage
@@ -17,7 +16,7 @@ from puffer_core.stages.removals import Fates, RemovalWriter
 from puffer_core.stages.rewrite import Rewriter
 from puffer_core.stages.screen import SCREEN
 from puffer_core.stages.sign import SIGN, signed_chunks
-from puffer_core.stages.spill import fold
+from puffer_core.stages.spill import witnesses_among
 from puffer_core.storage.caches import MemoryCache
 from puffer_core.threads import on_threads
 from puffer_core.version import __version__
@@ -33,22 +32,19 @@ def write(job: IngestJob, shard: int, threads: int) -> Written:
     first_file = sum(len(signed.files) for signed in slices[:shard])
     first_chunk = sum(len(signed.chunks) for signed in slices[:shard])
     chunk_numbers = range(first_chunk, first_chunk + len(slices[shard].chunks))
-    matches = [part for done in job.outputs(DEDUP) for part in done.matches]
-    matches += [part for done in job.outputs(SCREEN) for part in done.matches]
+    pairs = [part for done in job.outputs(DEDUP) for part in done.pairs]
+    pairs += [part for done in job.outputs(SCREEN) for part in done.pairs]
+    view, entry = view_with_history(job)
     removals, starts = RemovalWriter(attempt, record, job.history), record.chunk_starts
     rows = sum(file.rows for file in slices[shard].files)
     threads = max(threads, -(-attempt.workers * rows // max(1, starts[-1])))
-    folded = MemoryCache[Array](threads)
+    chosen = MemoryCache[Witnesses](threads)
     chunks: dict[int, Chunk] = {}
     files: dict[int, FileRecord] = {}
 
-    def witnesses_of(number: int) -> Array:
-        def earliest() -> Array:
-            witnesses = no_witnesses(record.chunks[number].documents)
-            fold(attempt, matches, starts[number], witnesses)
-            return witnesses
-
-        return folded.get(str(number), 1, earliest)
+    def witnesses_of(number: int) -> Witnesses:
+        first, count = view.numbering.base_of(entry.commit) + starts[number], record.chunks[number].documents
+        return chosen.get(str(number), 1, partial(witnesses_among, attempt, view, pairs, first, count))
 
     def list_removals(number: int) -> None:
         if job.writes_files:

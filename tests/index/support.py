@@ -1,15 +1,14 @@
 import numpy as np
 
-from puffer_core.index.layout import Part
 from puffer_core.index.manifest import Release
-from puffer_core.index.table import Entries, encode
+from puffer_core.index.table import Entries, write_part
+
+LAST_KEY = 2**64 - 1
 
 
 def write_table(store, path, keys, values):
     """One section, in band 0."""
-    sections = []
-    entries = Entries(0, np.asarray(keys, np.uint64), values)
-    return Part(store.put_all(path, encode(path, [entries], sections)), sections)
+    return write_part(store, path, [Entries(0, np.asarray(keys, np.uint64), values)])
 
 
 def made_up_release(commit, documents=1, protected=False):

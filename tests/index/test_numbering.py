@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from puffer_core import Corpus, Rule
 from puffer_core.index import layout
-from puffer_core.index.arrays import LAST_KEY
 from puffer_core.index.layout import Segment, Span, segment_path, shards_of
 from puffer_core.index.manifest import SegmentRef
 from puffer_core.index.merge import merged
@@ -14,10 +13,11 @@ from puffer_core.index.numbering import Numbering, holder_type
 from puffer_core.index.screen import Screen
 from puffer_core.index.table import Entries
 from puffer_core.index.view import View
+from puffer_core.index.witnesses import earliest_witnesses
 from puffer_core.stages.site import new_commit
 from puffer_core.storage.local import LocalStore
 from puffer_core.storage.sealed import Shelf
-from tests.index.support import made_up_release, write_table
+from tests.index.support import LAST_KEY, made_up_release, write_table
 from tests.support.oracle import expected_removals
 from tests.support.releases import Texts
 
@@ -63,11 +63,13 @@ def test_the_last_documents_of_huge_releases_are_found_before_and_after_a_merge(
     askers = np.arange(view.numbering.documents - 5, view.numbering.documents, dtype=np.uint64)
     for history in (apart, [SegmentRef("merged", 1, (1, 3)), apart[1]]):
         found = []
-        screen = Screen(view, history, None, 1000, found.append)
+        screen = Screen(view, history, None, 1000, lambda *pair, found=found: found.append(pair))
         screen.probe(Entries(0, np.array([1, 2, 3, 50, 99], np.uint64), askers))
-        ((matched, witnesses),) = found
-        assert matched.tolist() == askers[[0, 1, 2, 4]].tolist()
-        assert witnesses[["commit", "position"]].tolist() == [(at, sizes[at] - 1) for at in (1, 2, 3, 1)]
+        (pairs,) = found
+        witnesses = earliest_witnesses(view, Entries(0, *pairs), None, 1000)
+        assert witnesses.documents.tolist() == [sizes[4] - back for back in (5, 4, 3, 1)]
+        assert witnesses.commits.tolist() == [1, 2, 3, 1]
+        assert witnesses.positions.tolist() == [sizes[at] - 1 for at in (1, 2, 3, 1)]
 
 
 @pytest.mark.parametrize("preset", ["default", "puffer"])

@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 
-from puffer_core.index.arrays import LAST_KEY
 from puffer_core.index.layout import Span
 from puffer_core.index.merge import Feed, earliest_only, merged
 from puffer_core.index.probe import Probes
 from puffer_core.index.table import BLOCK, sections_of
 from puffer_core.storage.local import LocalStore
-from tests.index.support import write_table
+from tests.index.support import LAST_KEY, write_table
 
 
 @pytest.fixture
@@ -17,9 +16,9 @@ def store(tmp_path):
     return LocalStore(str(tmp_path))
 
 
-def section_of(store, keys, values, path="table"):
+def section_of(store, keys, values, path="table", wanted=None):
     part = write_table(store, path, keys, values)
-    (section,) = sections_of(store, [part], values.dtype, 0, 0, LAST_KEY)
+    (section,) = sections_of(store, [part], values.dtype, Span(0, 0, LAST_KEY), wanted)
     return section
 
 
@@ -51,7 +50,7 @@ def test_a_bitmap_chooses_entries_by_value(store):
     keys, values = keys_with_repeats(rng, 1000), rng.permutation(1000).astype(np.uint32)
     wanted = rng.random(1000) < 0.1
     wanted[0] = True  # the value that padding has
-    found = section_of(store, keys, values).read(0, LAST_KEY, np.packbits(wanted, bitorder="little"))
+    found = section_of(store, keys, values, wanted=np.packbits(wanted, bitorder="little")).read(0, LAST_KEY)
     assert pairs(found) == pairs([(keys[wanted[values]], values[wanted[values]])])
 
 
@@ -78,7 +77,7 @@ def test_a_merge_splits_no_key_and_keeps_the_order_of_its_tables(store, batch_en
     rng = np.random.default_rng(0)
     pool = keys_with_repeats(rng, 1500)
     tables = [(np.sort(rng.choice(pool, 1000)), np.arange(1000, dtype=np.uint32) + at) for at in (5000, 0)]
-    feeds = [Feed(section_of(store, *one, f"t{at}"), lambda same: same) for at, one in enumerate(tables)]
+    feeds = [Feed(section_of(store, *one, f"t{at}")) for at, one in enumerate(tables)]
     batches = list(merged(store, feeds, Span(0, 1, LAST_KEY), batch_entries))
     assert (len(batches) > 1) == (batch_entries < 2000)
     assert pairs(batch[1:] for batch in batches) == sorted(pairs(tables), key=lambda pair: pair[0])

@@ -1,0 +1,57 @@
+"""The tables that one stage hands to the next: in memory while they fit, and otherwise in the store."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from puffer_core.index.arrays import Array, Keys, between
+from puffer_core.index.layout import Part, Span
+from puffer_core.index.table import BLOCK, Entries, SectionReader, sections_of, write_part
+from puffer_core.storage import Blob, Store
+
+
+class HeldSection:
+    """Reads like a stored section. What it yields must not be changed."""
+
+    def __init__(self, batch: Entries) -> None:
+        self.band, self._keys, self._values = batch
+        self.entries = len(self._keys)
+
+    def fences_between(self, low: int, high: int) -> Keys:
+        return self._keys[between(self._keys, low, high)][::BLOCK]
+
+    def read(self, low: int, high: int) -> Iterator[tuple[Keys, Array]]:
+        inside = between(self._keys, low, high)
+        yield self._keys[inside], self._values[inside]
+
+
+class Scratch:
+    """With no room, everything goes to the store, where other processes can read it."""
+
+    def __init__(self, store: Store, room: int) -> None:
+        self._store, self._room = store, room
+        self._held: dict[str, list[HeldSection]] = {}
+        self._lock = threading.Lock()
+
+    def reserve(self, size: int) -> bool:
+        with self._lock:
+            if size > self._room:
+                return False
+            self._room -= size
+            return True
+
+    def put(self, path: str, batches: Iterable[Entries], size: int) -> Part:
+        """`size` is an estimate. The batches themselves may be kept, so the caller must not change them."""
+        if not self.reserve(size):
+            return write_part(self._store, path, batches)
+        self._held[path] = [HeldSection(batch) for batch in batches]
+        return Part(Blob(path, size, digest=""), [])
+
+    def sections(
+        self, part: Part, value_type: np.dtype[Any], span: Span
+    ) -> list[SectionReader | HeldSection]:
+        if (held := self._held.get(part.blob.path)) is None:
+            return [*sections_of(self._store, [part], value_type, span)]
+        return [section for section in held if section.band == span.band]
