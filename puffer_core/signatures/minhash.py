@@ -22,7 +22,7 @@ from puffer_core.signatures.lanes import (
 )
 from puffer_core.signatures.mixing import mix32, mix64
 
-_STRIDE = 512  # shingles between looks at the largest minimum
+_SHINGLES_TO_FILL_A_BIN = 6  # at so many for each bin, one in 400 is left empty
 
 
 @subroutine
@@ -31,36 +31,36 @@ def fill_bins(
 ) -> bool:
     """Lower `minima` by shingles[:count], and tell whether every bin is now filled."""
     store(shingles, count, EMPTY)
-    largest = _largest(minima, bins)
-    for start in range(0, count, _STRIDE):
-        stop = min(start + _STRIDE, count)
-        if largest == EMPTY:
-            _lower(shingles, start, stop, minima, bins)
+    floor, largest = 0, _largest(minima, bins)
+    # Only the least few shingles can win a bin. Those below a guess go first, and most often settle it.
+    ceiling = _SHINGLES_TO_FILL_A_BIN * bins * EMPTY // count
+    while floor < largest:
+        ceiling = min(ceiling, largest)
+        if ceiling - floor > EMPTY // 4 * 3:
+            _lower(shingles, count, minima, bins)
+            ceiling = EMPTY
         else:
-            # In a long text, hardly any shingle is below even the largest minimum.
             hopeful = 0
-            for at in range(start, stop, LANES):
+            for at in range(0, count, LANES):
                 values = load(shingles, at)
-                hopeful = append(spare, hopeful, values, lanes_below(values, largest))
+                hopeful = append(spare, hopeful, values, lanes_below(values - floor, ceiling - floor))
             store(spare, hopeful, EMPTY)
-            _lower(spare, 0, hopeful, minima, bins)
-        largest = _largest(minima, bins)
+            _lower(spare, hopeful, minima, bins)
+        floor, ceiling, largest = ceiling, 2 * ceiling, _largest(minima, bins)
     return bool(largest != EMPTY)
 
 
 @inlined
-def _largest(minima: NDArray[np.uint32], bins: int) -> np.uint32:
+def _largest(minima: NDArray[np.uint32], bins: int) -> int:
     largest = np.uint32(0)
     for at in range(bins):
         largest = max(largest, minima[at])
-    return largest
+    return np.int64(largest)
 
 
 @inlined
-def _lower(
-    shingles: NDArray[np.uint32], start: int, stop: int, minima: NDArray[np.uint32], bins: int
-) -> None:
-    for at in range(start, stop, LANES):
+def _lower(shingles: NDArray[np.uint32], count: int, minima: NDArray[np.uint32], bins: int) -> None:
+    for at in range(0, count, LANES):
         for lane in range(LANES):
             value = get(shingles, at + lane)
             place = (value & 0xFFFF) * bins >> 16
