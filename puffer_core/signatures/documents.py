@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from puffer_core.jit import inlined, kernel_without_allocation, subroutine
+from puffer_core.jit import inlined, kernel_without_allocation
 from puffer_core.signatures import SIMHASH_BITS, SigningRule
 from puffer_core.signatures.constants import EMPTY, HIGH_BASE, LOW_BASE, SPACE
 from puffer_core.signatures.lanes import LANES, copy, store
@@ -135,7 +135,7 @@ def _reset(shape: Shape, scratch: Scratch) -> None:
             store(scratch.reserves, at, EMPTY)
 
 
-@subroutine
+@inlined
 def _sketch(items: int, shingles: int, last: bool, shape: Shape, scratch: Scratch) -> tuple[int, int]:
     """Sketch every whole shingle. Returns the items kept for the next chunk, and the shingle total."""
     size = min(shape.shingle_size, items) if last and shingles == 0 else shape.shingle_size

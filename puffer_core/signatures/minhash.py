@@ -16,12 +16,12 @@ from puffer_core.signatures.lanes import (
     load,
     minimum,
     put,
-    spread,
     store,
     where_below,
 )
 from puffer_core.signatures.mixing import mix32, mix64
 
+_FEW_SHINGLES = 32  # with fewer, a reserve for every bin costs less than finding the empty ones
 _SHINGLES_TO_FILL_A_BIN = 6  # at so many for each bin, one in 400 is left empty
 
 
@@ -55,7 +55,7 @@ def _largest(minima: NDArray[np.uint32], bins: int) -> int:
     largest = np.uint32(0)
     for at in range(bins):
         largest = max(largest, minima[at])
-    return np.int64(largest)
+    return int(largest)
 
 
 @inlined
@@ -78,23 +78,43 @@ def fill_reserves(
     spare: NDArray[np.uint32],
 ) -> None:
     """Lower the reserve of each bin that is still empty: classic MinHash, sixteen bins at a time."""
+    if count < _FEW_SHINGLES:
+        for at in range(0, bins, 2 * LANES):
+            numbers = load(LANE_NUMBERS, 0) + at
+            _lower_reserves(low, high, count, numbers, numbers + LANES, reserves, at)
+        return
     empty = 0
     for at in range(0, bins, LANES):
         unfilled = ~lanes_below(load(minima, at), EMPTY) & first_lanes(bins - at)
         empty = append(spare, empty, load(LANE_NUMBERS, 0) + at, unfilled)
     found = spare[bins + 2 * LANES :]
     for at in range(0, empty, 2 * LANES):
-        front, back = reserve_factors(load(spare, at)), reserve_factors(load(spare, at + LANES))
-        least_front = least_back = spread(EMPTY)
-        for shingle in range(count):
-            scaled, added = get(low, shingle), get(high, shingle)
-            least_front = minimum(least_front, front * scaled + added)
-            least_back = minimum(least_back, back * scaled + added)
-        store(found, at, least_front)
-        store(found, at + LANES, least_back)
+        store(found, at, EMPTY)
+        store(found, at + LANES, EMPTY)
+        _lower_reserves(low, high, count, load(spare, at), load(spare, at + LANES), found, at)
     for at in range(empty):
         place = get(spare, at)
         put(reserves, place, min(get(reserves, place), get(found, at)))
+
+
+@inlined
+def _lower_reserves(
+    low: NDArray[np.uint32],
+    high: NDArray[np.uint32],
+    count: int,
+    front_bins: Lanes,
+    back_bins: Lanes,
+    least: NDArray[np.uint32],
+    at: int,
+) -> None:
+    front, back = reserve_factors(front_bins), reserve_factors(back_bins)
+    least_front, least_back = load(least, at), load(least, at + LANES)
+    for shingle in range(count):
+        scaled, added = get(low, shingle), get(high, shingle)
+        least_front = minimum(least_front, front * scaled + added)
+        least_back = minimum(least_back, back * scaled + added)
+    store(least, at, least_front)
+    store(least, at + LANES, least_back)
 
 
 @inlined
@@ -118,12 +138,15 @@ def finish_minhash(
         store(spare, at, values)
     for at in range(len(signature)):
         signature[at] = spare[at]
+    # Row by row, since each step of one band must wait for the step before.
     for band in range(len(keys)):
-        state = band_seed(band)
-        for at in range(band * rows, (band + 1) * rows):
-            state = (state ^ np.uint64(get(spare, at))) * np.uint64(MIX64_FIRST)
-            state ^= state >> np.uint64(32)
-        keys[band] = band_key(state)
+        keys[band] = band_seed(band)
+    for row in range(rows):
+        for band in range(len(keys)):
+            state = (keys[band] ^ np.uint64(get(spare, band * rows + row))) * np.uint64(MIX64_FIRST)
+            keys[band] = state ^ state >> np.uint64(32)
+    for band in range(len(keys)):
+        keys[band] = band_key(keys[band])
 
 
 @inlined
