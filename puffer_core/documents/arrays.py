@@ -11,7 +11,7 @@ Bytes = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 Integers = NDArray[np.int64]
 
-WIDE_OFFSETS = (pa.types.is_large_string, pa.types.is_large_binary, pa.types.is_large_list)
+WIDE_OFFSETS = {kind.id for kind in (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()))}
 
 
 def to_arrow(values: NDArray[Any], valid: Mask | None = None) -> pa.Array:
@@ -68,7 +68,7 @@ def spans(data: Any, starts: Integers, ends: Integers, valid: Mask) -> pa.Array:
 
 def offsets_of(array: pa.Array) -> NDArray[Any]:
     """Where each string, binary or list starts, and where the last one ends."""
-    width = np.int64 if any(is_wide(array.type) for is_wide in WIDE_OFFSETS) else np.int32
+    width = np.int64 if array.type.id in WIDE_OFFSETS else np.int32
     if not len(array):
         return np.zeros(1, width)
     return np.frombuffer(array.buffers()[1], width, array.offset + len(array) + 1)[array.offset :]

@@ -62,16 +62,14 @@ class ParquetFile(TabularFile):
         names = None if only is None else sorted({".".join(path) for path in self._paths(only).values()})
         reader, rows, passed = self._reader(), 1, 0
         has_dictionary = any(pa.types.is_dictionary(kind) for _, kind in self._fields)
-        # Arrow copies a dictionary into every step, so such files take few and long ones.
-        step_bytes = batch_bytes if has_dictionary else min(batch_bytes, STEP_BYTES)
         with self._decoding(lambda: f" from row {passed} on"):
             for group in groups:
-                most_rows = min(step_bytes // self._stored_row_bytes(group) + 1, MOST_STEP_ROWS)
+                most_rows = min(batch_bytes // self._stored_row_bytes(group) + 1, MOST_STEP_ROWS)
                 for batch in reader.iter_batches(min(rows, most_rows), [group], names, use_threads=False):
                     step = pa.Table.from_batches([batch])
                     held = step.get_total_buffer_size()
                     size = int(row_bytes(step).sum()) if has_dictionary else held
-                    rows = min(step_bytes * len(step) // (size + 1) + 1, STEP_GROWTH * rows, MOST_STEP_ROWS)
+                    rows = min(batch_bytes * len(step) // (size + 1) + 1, STEP_GROWTH * rows, MOST_STEP_ROWS)
                     reader.reader.set_batch_size(min(rows, most_rows))
                     passed += len(step)
                     yield step, max(size, held)

@@ -136,14 +136,18 @@ def regroup(tables: Iterable[pa.Table], batch_bytes: int) -> Iterator[pa.Table]:
 
 
 def gather(steps: Iterable[tuple[pa.Table, int]], batch_bytes: int) -> Iterator[pa.Table]:
-    """Joins small tables of known sizes, with no copy and no look at their rows."""
+    """Joins small tables of known sizes. A large one goes alone, which spares its reader a copy."""
     held: list[pa.Table] = []
     held_bytes = 0
     for step, size in steps:
-        held.append(step)
-        held_bytes += size
-        if held_bytes + size // 2 >= batch_bytes:
+        is_large = size >= batch_bytes // 8
+        if held and (is_large or held_bytes + size > batch_bytes):
             yield pa.concat_tables(held)
             held, held_bytes = [], 0
+        if is_large:
+            yield step
+        else:
+            held.append(step)
+            held_bytes += size
     if held:
         yield pa.concat_tables(held)

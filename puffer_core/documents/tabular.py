@@ -7,12 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from puffer_core.documents import limits
-from puffer_core.documents.arrays import (
-    offsets_of,
-    one_chunk,
-    to_numpy,
-    validity,
-)
+from puffer_core.documents.arrays import offsets_of, one_chunk, to_numpy, validity
 from puffer_core.documents.base import DocumentFile, Documents
 from puffer_core.documents.columns import Columns, missing_column
 from puffer_core.documents.ids import as_ids
@@ -51,6 +46,7 @@ class TabularFile(DocumentFile):
     def _set_schema(self, schema: pa.Schema) -> None:
         self.schema = schema
         self._fields = sorted(_walk(schema), key=lambda field: len(field[0]))
+        self._found: dict[Columns, dict[str, Path]] = {}
 
     def _require(self, columns: Columns) -> None:
         self._paths(columns)
@@ -72,6 +68,11 @@ class TabularFile(DocumentFile):
         )
 
     def _paths(self, columns: Columns) -> dict[str, Path]:
+        if columns not in self._found:
+            self._found[columns] = self._find(columns)
+        return self._found[columns]
+
+    def _find(self, columns: Columns) -> dict[str, Path]:
         """Where each role's column lies. A name with dots in it wins over a nested field."""
         paths = {}
         for role, name in columns.sought().items():
@@ -103,9 +104,9 @@ def _values(records: pa.Table, path: Path) -> pa.Array:
     column = records.column(path[0])
     for name in path[1:]:
         column = column.flatten()[column.type.get_field_index(name)]
-    return one_chunk(
-        pa.chunked_array([_decoded(chunk) for chunk in column.chunks] or [_decoded(one_chunk(column))])
-    )
+    if column.num_chunks <= 1:
+        return _decoded(one_chunk(column))
+    return pa.concat_arrays([_decoded(chunk) for chunk in column.chunks])
 
 
 def _decoded(array: pa.Array) -> pa.Array:

@@ -7,6 +7,7 @@ from puffer_core.documents.arrays import Bytes, Integers, Mask, bytes_of, from_o
 from puffer_core.jit import inlined, kernel_without_allocation, subroutine
 
 INVALID_UTF8 = "is not valid UTF-8"
+_BLOCK_BYTES = 512  # one that is all ASCII needs no closer look
 
 
 @inlined
@@ -27,8 +28,14 @@ def _breaks_utf8(third_last: int, second_last: int, last: int, byte: int) -> boo
 @subroutine
 def _is_utf8(text: Bytes) -> bool:
     broken = False
-    for at in range(len(text) - 3):
-        broken |= _breaks_utf8(text[at], text[at + 1], text[at + 2], text[at + 3])
+    for start in range(0, len(text) - 3, _BLOCK_BYTES):
+        block = text[start : start + _BLOCK_BYTES + 3]
+        bits = np.uint8(block[0] | block[1] | block[2])
+        for at in range(len(block) - 3):
+            bits = np.uint8(bits | block[at + 3])
+        if bits & 0x80:
+            for at in range(len(block) - 3):
+                broken |= _breaks_utf8(block[at], block[at + 1], block[at + 2], block[at + 3])
     # The first three bytes and the end are checked as if zeros lay around the text.
     for at in (0, 1, 2, len(text)):
         third_last = text[at - 3] if 3 <= at <= len(text) else 0
@@ -40,8 +47,13 @@ def _is_utf8(text: Bytes) -> bool:
 
 @kernel_without_allocation
 def _check_rows(data: Bytes, offsets: Integers, valid: Mask) -> None:
+    # Rows are sound if they are so end to end, and none starts inside a character.
+    all_sound = _is_utf8(data[offsets[0] : offsets[-1]])
     for row in range(len(valid)):
-        valid[row] = _is_utf8(data[offsets[row] : offsets[row + 1]])
+        if offsets[row] < offsets[-1] and data[offsets[row]] & 0xC0 == 0x80:
+            all_sound = False
+    for row in range(len(valid)):
+        valid[row] = all_sound or _is_utf8(data[offsets[row] : offsets[row + 1]])
 
 
 def valid_utf8(data: Bytes, offsets: Integers) -> Mask:
