@@ -1,8 +1,9 @@
-"""What the benchmarks of ingest and withdrawal share."""
+"""What the benchmarks share."""
 
 import argparse
 import json
 import os
+import resource
 import runpy
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,15 +35,43 @@ def scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
+class Timing(NamedTuple):
+    seconds: float
+    processor: float  # of this process and its children, which other work on the machine disturbs far less
+    result: Any = None
+
+
+def _processor_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def timed(work: Callable, /, *arguments: object, **keywords: object) -> Timing:
+    start, spent = time.perf_counter(), _processor_seconds()
+    result = work(*arguments, **keywords)
+    return Timing(time.perf_counter() - start, _processor_seconds() - spent, result)
+
+
+def median_run(run: Callable[[], Timing], repeats: int, enough: float = float("inf")) -> Timing:
+    """No further run starts once they have taken `enough` seconds. Of two middle ones, the faster."""
+    runs = [run()]
+    while len(runs) < repeats and sum(one.seconds for one in runs) < enough:
+        runs.append(run())
+    return sorted(runs, key=lambda one: one.seconds)[(len(runs) - 1) // 2]
+
+
 def seconds_of(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+    return timed(work).seconds
+
+
+def _shown(cell: object) -> str:
+    if isinstance(cell, float):
+        return f"{cell:.3f}" if 0 < cell < 0.1 else f"{cell:.2f}"
+    return f"{cell:,}" if isinstance(cell, int) else str(cell)
 
 
 def row(*cells: object) -> None:
-    shown = (f"{c:,}" if isinstance(c, int) else f"{c:.2f}" if isinstance(c, float) else c for c in cells)
-    print("|", " | ".join(map(str, shown)), "|", flush=True)
+    print("|", " | ".join(map(_shown, cells)), "|", flush=True)
 
 
 def header(*names: str) -> None:
@@ -61,12 +91,16 @@ def releases_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.is_dir())
 
 
-def ingest_all(corpus: Corpus, releases: list) -> tuple[float, int, Counter]:
-    """Seconds, documents kept, and seconds by stage."""
-    start = time.perf_counter()
+class Ingested(NamedTuple):
+    documents: int
+    kept: int
+    stages: Counter  # their seconds
+
+
+def ingest_all(corpus: Corpus, releases: list) -> Ingested:
     reports = [corpus.ingest(release, release=os.path.basename(release)) for release in releases]
     stages = sum((Counter(report.seconds) for report in reports), Counter())
-    return time.perf_counter() - start, sum(report.kept for report in reports), stages
+    return Ingested(sum(r.documents for r in reports), sum(r.kept for r in reports), stages)
 
 
 def stage_times(stages: Counter) -> str:

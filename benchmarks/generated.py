@@ -18,13 +18,18 @@ def as_strings(rows: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(rows[0].nbytes), len(rows), buffers).cast(pa.string())
 
 
-def hashed(numbers: np.ndarray, width: int) -> np.ndarray:
-    """(numbers, width) random-looking uint64 that follow from each number."""
-    mixed = numbers.astype(np.uint64)[:, None] * np.uint64(width) + np.arange(1, width + 1, dtype=np.uint64)
+def scrambled(numbers: np.ndarray) -> np.ndarray:
+    """A random-looking uint64 that follows from each number."""
+    mixed = numbers.astype(np.uint64)
     for _ in range(2):
         mixed *= np.uint64(0xD6E8FEB86659FD93)
         mixed ^= mixed >> np.uint64(32)
     return mixed
+
+
+def hashed(numbers: np.ndarray, width: int) -> np.ndarray:
+    """(numbers, width) random-looking uint64 that follow from each number."""
+    return scrambled(numbers.astype(np.int64)[:, None] * width + np.arange(1, width + 1))
 
 
 def spelled(words: np.ndarray) -> pa.Array:

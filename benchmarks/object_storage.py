@@ -12,7 +12,7 @@ from unittest import mock
 
 from s3fs import S3FileSystem
 
-from benchmarks.common import header, ingest_all, parser_with, releases_in, row, scratch, seconds_of
+from benchmarks.common import header, ingest_all, parser_with, releases_in, row, scratch, timed
 from benchmarks.generated import key_rows
 from puffer_core import Corpus, Rule
 from tests.support.s3 import s3_server
@@ -37,7 +37,7 @@ def delayed(seconds):
 def whole_corpus(s3, releases, delay):
     with scratch() as folder, delayed(delay or 0) as requests:
         corpus = Corpus(folder) if delay is None else Corpus(s3.new_url(), s3.options)
-        return ingest_all(corpus, releases)[0], len(requests)
+        return timed(ingest_all, corpus, releases).seconds, len(requests)
 
 
 def small_release(s3, documents):
@@ -53,7 +53,7 @@ def small_release(s3, documents):
     for number, delay in enumerate((0, 0.03)):
         keys, fresh = key_rows(documents + 100 * number, 100), Corpus(url, s3.options)
         with delayed(delay) as requests:
-            seconds = seconds_of(lambda: fresh.ingest_keys(keys, release=f"small-{number}"))  # noqa: B023
+            seconds = timed(fresh.ingest_keys, keys, release=f"small-{number}").seconds
         read = fresh.site().store.traffic.bytes_read
         row(int(delay * 1000), seconds, len(requests), read / 1e6, f"{read / live:.1%}")
 

@@ -18,23 +18,23 @@ from benchmarks.common import (
     row,
     run_yardstick,
     scratch,
-    seconds_of,
     stage_times,
+    timed,
 )
 from puffer_core import Corpus, Rule
 
 
 def one_run(preset, releases):
     with scratch() as folder:
-        return ingest_all(Corpus(folder, rule=Rule.preset(preset)), releases)
+        return timed(ingest_all, Corpus(folder, rule=Rule.preset(preset)), releases)
 
 
 def withdrawal(releases):
     with scratch() as folder:
         corpus, replayed = Corpus(folder / "withdrawn"), Corpus(folder / "replayed")
         ingest_all(corpus, releases)
-        seconds = seconds_of(lambda: corpus.withdraw(releases[1].name))
-        replay, _, _ = ingest_all(replayed, [releases[0], *releases[2:]])
+        seconds = timed(corpus.withdraw, releases[1].name).seconds
+        replay = timed(ingest_all, replayed, [releases[0], *releases[2:]]).seconds
         tables = [
             {str(path.relative_to(root)): pq.read_table(path) for path in root.rglob("*.parquet")}
             for root in (folder / "withdrawn/data", folder / "replayed/data")
@@ -58,9 +58,9 @@ def main() -> None:
         row("yardstick copy", median(copies), min(copies), yardstick / median(copies), "", "")
     for preset in ("puffer", "default"):
         one_run(preset, releases[:2])
-        runs = sorted((one_run(preset, releases) for _ in repeats), key=lambda run: run[0])
-        seconds, kept, stages = runs[len(runs) // 2]
-        row(preset, seconds, runs[0][0], yardstick / seconds, kept, stage_times(stages))
+        runs = sorted((one_run(preset, releases) for _ in repeats), key=lambda run: run.seconds)
+        seconds, _, (_, kept, stages) = runs[len(runs) // 2]
+        row(preset, seconds, runs[0].seconds, yardstick / seconds, kept, stage_times(stages))
     header("withdrawing the second release, s", "ingesting the others again, s")
     row(*map(median, zip(*(withdrawal(releases) for _ in range(3)), strict=True)))
 

@@ -1,0 +1,53 @@
+"""Every feature beside its floor or yardstick, as Markdown tables that end with the worst gaps.
+
+    python -m benchmarks.features [--yardstick SCRIPT] [--sections inputs formats] [--scale 4]
+
+Each section varies one thing from the base case: large pages in Parquet, under the default rule, from
+Python, on a local folder, warm. An input has four releases, and a time for ingest is that of all four.
+It stops if two formats, interfaces or stores give different results.
+"""
+
+import inspect
+import os
+import tempfile
+from pathlib import Path
+
+from benchmarks.common import parser_with, timed
+from benchmarks.features import ingest
+from benchmarks.features.inputs import ENDINGS, KINDS, SIZES
+from benchmarks.features.session import ENOUGH_SECONDS, Session
+from puffer_core.rule import PRESETS
+from puffer_core.threads import usable_cores
+
+SECTIONS = {section.__name__: section for section in (ingest.inputs, ingest.formats, ingest.rules)}
+
+
+def parse_options():
+    parser = parser_with(__doc__, "--yardstick")
+    lists = {"sections": SECTIONS, "inputs": KINDS, "sizes": SIZES, "formats": ENDINGS, "presets": PRESETS}
+    for name, choices in lists.items():
+        parser.add_argument(f"--{name}", nargs="+", default=list(choices), choices=choices)
+    parser.add_argument("--base", default="pages", choices=KINDS, help="the input of the base case")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the documents of every input")
+    parser.add_argument(
+        "--repeats", type=int, default=3, help=f"the most runs; fewer after {ENOUGH_SECONDS} s"
+    )
+    parser.add_argument("--tokenizer", help="a Hugging Face name or file, instead of the `bpe` preset's")
+    cache = Path(tempfile.gettempdir(), "puffer-benchmark-inputs")
+    parser.add_argument("--cache", type=Path, default=cache, help="where inputs are kept: %(default)s")
+    return parser.parse_args()
+
+
+def main() -> None:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    session = Session(options := parse_options())
+    print(f"{usable_cores()} cores, load {os.getloadavg()[0]:.1f}, scale {options.scale:g}. In seconds:")
+    for name in options.sections:
+        title, _, method = inspect.getdoc(SECTIONS[name]).partition("\n")
+        print(f"\n## {title.rstrip('.')}\n{method}")
+        print(f"\nThe section `{name}` took {timed(SECTIONS[name], session).seconds:.0f} s.")
+    session.print_gaps()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""The least that an operation has to do, done with the libraries alone. None of it waits for the disk."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.common import Timing, timed
+from puffer_core.documents.compression import compress, decompress
+from puffer_core.documents.formats import format_of
+
+PIECE_BYTES = 8 << 20
+
+
+def _on_threads(place, work, *items) -> Timing:
+    with ThreadPoolExecutor(place.threads) as pool:
+        return timed(lambda: list(pool.map(work, *items)))
+
+
+def _decoded(content: bytes) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+
+
+def _recoded(path: str, content: bytes) -> bytes:
+    """With the libraries and levels that an ingest uses."""
+    kind, codec = format_of(path)
+    if kind == "parquet":
+        pq.write_table(_decoded(content), sink := pa.BufferOutputStream(), compression="zstd")
+        return sink.getvalue().to_pybytes()
+    if codec is None:
+        return content
+    members, held = [], bytearray()
+    for piece in decompress(pa.BufferReader(content), codec, PIECE_BYTES):
+        held += piece
+        if len(held) >= PIECE_BYTES:
+            members.append(compress(memoryview(held), codec))
+            held = bytearray()
+    return b"".join([*members, compress(memoryview(held), codec)])
+
+
+def rewrite(place, paths: list[str], change=_recoded) -> Timing:
+    """Read each file, decode and encode it, and write it."""
+    with place.fresh() as target:
+
+        def one(number: int, path: str) -> None:
+            place.fs.pipe_file(f"{target}/{number}", change(path, place.fs.cat_file(path)))
+
+        return _on_threads(place, one, range(len(paths)), paths)
+
+
+def tokenise(place, paths: list[str], tokenizer) -> Timing:
+    def one(path: str) -> None:
+        for text in _decoded(place.fs.cat_file(path))["text"].to_pylist():
+            tokenizer.encode(text, add_special_tokens=False)
+
+    return _on_threads(place, one, paths)
