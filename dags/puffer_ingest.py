@@ -7,7 +7,7 @@ from airflow.sdk import DAG, chain
 from puffer_core.airflow.config import load_config
 from puffer_core.airflow.forms import form
 from puffer_core.airflow.plugin.links import link_to_release
-from puffer_core.airflow.runs import default_args
+from puffer_core.airflow.scheduling import dag_defaults
 from puffer_core.airflow.tasks.aftermath import aftermath
 from puffer_core.airflow.tasks.ingest import commit, plan, publish
 from puffer_core.airflow.tasks.stages import mapped, split
@@ -19,9 +19,7 @@ with DAG(
     "puffer_ingest",
     description=__doc__,
     params=form(config, IngestOptions),
-    default_args=default_args(config),
-    is_paused_upon_creation=False,
-    tags={"puffer"},
+    **dag_defaults(config),
 ) as dag:
     ticket: Any = plan()
     by_file = split.override(task_id="split_files")(ticket, "sign")

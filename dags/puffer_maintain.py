@@ -4,7 +4,7 @@ from airflow.sdk import DAG, Param, TaskGroup
 
 from puffer_core.airflow.config import load_config
 from puffer_core.airflow.forms import form
-from puffer_core.airflow.runs import default_args
+from puffer_core.airflow.scheduling import dag_defaults
 from puffer_core.airflow.tasks.compaction import compaction
 from puffer_core.airflow.tasks.upkeep import check, gc, repair
 from puffer_core.options import CompactOptions, GcOptions, RepairOptions
@@ -21,9 +21,7 @@ with DAG(
     max_active_runs=1,
     params=form(config, CompactOptions, GcOptions, RepairOptions, without=["dry_run"])
     | {"corpus": any_corpus},
-    default_args=default_args(config),
-    is_paused_upon_creation=False,
-    tags={"puffer"},
+    **dag_defaults(config),
 ) as dag:
     for name in config.corpora:
         with TaskGroup(name):

@@ -8,7 +8,7 @@ from airflow.sdk import DAG
 
 from puffer_core.airflow import INGEST_DAG
 from puffer_core.airflow.config import load_config
-from puffer_core.airflow.runs import default_args
+from puffer_core.airflow.scheduling import dag_defaults
 from puffer_core.airflow.watch import WaitForRelease
 
 config = load_config()
@@ -19,9 +19,7 @@ with DAG(
     schedule="@continuous" if config.watched else None,
     start_date=datetime(2025, 1, 1, tzinfo=UTC),
     max_active_runs=1,
-    default_args=default_args(config),
-    is_paused_upon_creation=False,
-    tags={"puffer"},
+    **dag_defaults(config),
 ) as dag:
     found: Any = WaitForRelease(task_id="wait_for_release").output
     TriggerDagRunOperator(

@@ -7,7 +7,7 @@ from airflow.sdk import DAG
 from puffer_core.airflow.config import load_config
 from puffer_core.airflow.forms import form
 from puffer_core.airflow.plugin.links import link_to_release
-from puffer_core.airflow.runs import default_args, placement
+from puffer_core.airflow.scheduling import dag_defaults, placement
 from puffer_core.airflow.tasks.aftermath import aftermath
 from puffer_core.airflow.tasks.withdraw import APPROVAL, approve, preview, withdraw
 from puffer_core.options import WithdrawOptions
@@ -19,9 +19,7 @@ with DAG(
     "puffer_withdraw",
     description=__doc__,
     params=form(config, WithdrawOptions) | APPROVAL,
-    default_args=default_args(config),
-    is_paused_upon_creation=False,
-    tags={"puffer"},
+    **dag_defaults(config),
 ) as dag:
     previewed: Any = preview.override(**placed)()
     report = withdraw.override(**placed)()

@@ -65,8 +65,10 @@ def locations(given: Location | Iterable[Location]) -> list[str]:
     return [os.fspath(one) for one in several]
 
 
-def load_function(name: str) -> Scorer:
+def load_scorer(name: str | None) -> Scorer | None:
     """Imports and so runs code: `name` must come from an operator, never from a form or a corpus."""
+    if not name:
+        return None
     try:
         function: Scorer = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
@@ -89,11 +91,6 @@ def require_name(name: object) -> None:
             f"{name!r} cannot name a release. A name is text of 1 to {MAX_NAME_BYTES} bytes, with no slash, "
             "no control character and no space at either end."
         )
-
-
-def _require_scorer(scorer: object) -> None:
-    if scorer is not None and not callable(scorer):
-        raise UsageError(f"quality_function must be a function that scores a list of texts; got {scorer!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,12 +127,19 @@ class ReadingInputs(_Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Restoring(ReadingInputs, Resources):
-    pass
+class _Scoring(_Checked):
+    quality_function: Scorer | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (scorer := self.quality_function) is not None and not callable(scorer):
+            raise UsageError(
+                f"quality_function must be a function that scores a list of texts; got {scorer!r}."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
-class ChangeOptions(_Restoring):
+class ChangeOptions(ReadingInputs, Resources):
     dry_run: bool = option("Report what would happen, and change nothing.", False)
     restore: bool = option(
         "Bring back documents that were lost to a release that goes. Otherwise they stay owed until repair.",
@@ -163,7 +167,7 @@ class AddOptions(ChangeOptions):
 
 
 @dataclass(frozen=True)
-class IngestOptions(AddOptions):
+class IngestOptions(AddOptions, _Scoring):
     inputs: Location | Sequence[Location] = option("Files, folders or globs; any fsspec URL.")
     _: KW_ONLY
     text_column: str = option("The column of text. Dots reach nested fields.", "text")
@@ -173,12 +177,10 @@ class IngestOptions(AddOptions):
     publish: bool = option(
         "Publish the kept rows. Turn it off for an evaluation set that later releases must not repeat.", True
     )
-    quality_function: Scorer | None = None
     runner: Runner | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require_scorer(self.quality_function)
         if self.quality_column and self.quality_function:
             raise UsageError("Scores come from quality_column or from quality_function, not from both.")
 
@@ -214,8 +216,8 @@ class CompactOptions(Resources):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RepairOptions(_Restoring):
-    quality_function: Scorer | None = None  # to rebuild a release that was ingested with one
+class RepairOptions(ReadingInputs, Resources, _Scoring):
+    """A release that was ingested with a quality function is rebuilt with the same one."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """Reports in words, for the terminal and for task logs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from puffer_core.results import (
     CheckReport,
@@ -16,6 +16,10 @@ from puffer_core.results import (
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def first_of(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def ingest_lines(report: IngestReport) -> Iterator[str]:
@@ -40,8 +44,7 @@ def ingest_lines(report: IngestReport) -> Iterator[str]:
     if report.crowded_keys:
         yield f"{counted(report.crowded_keys, 'key')} passed the bucket limit: pairs may be missed."
     if report.skipped:
-        more = f" and {len(report.skipped) - 5} more" if len(report.skipped) > 5 else ""
-        yield f"Passed over: {', '.join(report.skipped[:5])}{more}."
+        yield f"Passed over: {first_of(report.skipped, 5)}."
     yield from (f"Bad rows: {url}" for url in report.quarantine_files)
     if report.restoration:
         yield from _restoration_lines(report.restoration, report.outcome == "dry_run")
@@ -52,24 +55,29 @@ def ingest_lines(report: IngestReport) -> Iterator[str]:
         yield "Earlier releases are not filtered, and neither are passages quoted inside longer documents."
 
 
-def withdraw_lines(report: WithdrawReport) -> Iterator[str]:
+def withdraw_lines(report: WithdrawReport, block: bool) -> Iterator[str]:
+    """`block` is what was asked for, which the outcome of a dry run does not show."""
+    action = "blocking" if block else "withdrawing"
     files = f"{counted(report.files_deleted, 'file')} with {counted(report.kept, 'kept document')}"
     yield {
         "withdrawn": f"Withdrew {report.release}, and deleted {files}.",
         "blocked": f"Blocked {report.release}, and deleted {files}. Its keys stay, and keep copies out.",
         "unchanged": f"{report.release} had already been taken out.",
-        "dry_run": f"Dry run: taking out {report.release} would delete {files}.",
+        "dry_run": f"Dry run: {action} {report.release} would delete {files}.",
     }[report.outcome]
-    if report.outcome in ("withdrawn", "dry_run"):
+    if report.outcome == "dry_run" and block:
+        yield "Its keys would stay, and keep copies out. Nothing would come back."
+    elif report.outcome in ("withdrawn", "dry_run"):
         yield from _restoration_lines(report, report.outcome == "dry_run")
 
 
 def _restoration_lines(restoration: Restoration, is_dry: bool) -> Iterator[str]:
     come, stay = ("would come", "would stay") if is_dry else ("came", "stayed")
     files = counted(restoration.files_rewritten, "file")
-    yield f"{restoration.rewitnessed:,} later documents {stay} removed, with another witness."
-    yield f"{restoration.restored:,} {come} back, in {files}."
+    yield f"{counted(restoration.restored, 'later document')} {come} back, in {files}."
     yield from (f"  {name}: {count:,}" for name, count in restoration.restored_by_release.items())
+    if restoration.rewitnessed:
+        yield f"{counted(restoration.rewitnessed, 'later document')} {stay} removed, with another witness."
     if restoration.owed:
         yield f"Owed to the published files: {counted(restoration.owed, 'row')}. `puffer repair` writes them."
     if restoration.missing_inputs:
@@ -81,7 +89,7 @@ def compact_lines(report: CompactReport) -> Iterator[str]:
     if report.merges:
         yield f"Merged {report.segments_before} segments into {report.segments_after}."
     else:
-        yield f"No tier is full: {counted(report.segments_after, 'segment')}."
+        yield f"Nothing to merge: {counted(report.segments_after, 'segment')}."
 
 
 def check_lines(report: CheckReport) -> Iterator[str]:

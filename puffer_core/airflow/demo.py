@@ -10,7 +10,7 @@ from puffer_core.airflow.embedded import EmbeddedAirflow
 from puffer_core.airflow.sample import write_samples
 from puffer_core.corpus import Corpus
 from puffer_core.errors import UsageError
-from puffer_core.storage import Sources
+from puffer_core.storage.locations import normalise
 
 CORPUS = "sample"
 _CONFIG = f"""\
@@ -31,7 +31,7 @@ def prepare_samples(home: Path) -> list[str]:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         config.write_text(_CONFIG)
     corpus = load_config(config).corpora.get(CORPUS)
-    is_ours = corpus and (corpus.url, corpus.landing) == tuple(map(Sources.normalise, _places(home)))
+    is_ours = corpus and (corpus.url, corpus.landing) == tuple(map(normalise, _places(home)))
     return write_samples(home / "landing") if is_ours else []
 
 

@@ -218,7 +218,7 @@ def _bind(port: int) -> int:
         with socket.create_server(("127.0.0.1", port)) as listener:
             return int(listener.getsockname()[1])
     except (OSError, OverflowError) as error:
-        raise UsageError(f"Cannot listen on port {port}: {error}. Choose another with --port.") from None
+        raise UsageError(f"Cannot listen on port {port} ({error}). Choose another with --port.") from None
 
 
 def _exited(log: Path) -> UsageError:

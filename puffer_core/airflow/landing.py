@@ -14,6 +14,7 @@ from puffer_core.index.manifest import Manifest, Release
 from puffer_core.stages.inputs import has_content
 from puffer_core.stages.site import Site
 from puffer_core.storage import SourceFile, digest_of
+from puffer_core.summaries import first_of
 
 MARKER = "_SUCCESS"
 SEEN = "landing_fingerprint"  # in the conf of a run that the watcher starts
@@ -71,10 +72,9 @@ def _refuse_late_files(site: Site, config: CorpusConfig, release: Release) -> No
         if path not in ingested or not has_content(site.sources, file, ingested[path])
     ]
     if late:
-        more = f" and {len(late) - _MOST_NAMED} more" if len(late) > _MOST_NAMED else ""
         raise InputError(
             f"Files arrived or changed after release {release.name!r} was ingested, and are not in the "
-            f"corpus: {', '.join(late[:_MOST_NAMED])}{more}. Move them to a new release, or ingest this one "
+            f"corpus: {first_of(late, _MOST_NAMED)}. Move them to a new release, or ingest this one "
             "again with replace."
         )
 

@@ -4,18 +4,17 @@ import functools
 import logging
 import time
 from collections.abc import Callable, Iterable
-from datetime import timedelta
 from typing import Any, ParamSpec, TypeVar
 
 from airflow.sdk import get_current_context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from puffer_core.airflow.config import Config, Stage, load_config
+from puffer_core.airflow.config import load_config
 from puffer_core.airflow.connections import open_corpus
 from puffer_core.airflow.forms import filled_in
 from puffer_core.corpus import Corpus
 from puffer_core.errors import PufferError, SupersededError
-from puffer_core.options import Scorer, load_function
+from puffer_core.options import Scorer, load_scorer
 from puffer_core.stages.site import Progress
 
 Arguments = ParamSpec("Arguments")
@@ -46,7 +45,7 @@ class Run:
 
     @property
     def scorer(self) -> Scorer | None:
-        return load_function(self.config.quality_function) if self.config.quality_function else None
+        return load_scorer(self.config.quality_function)
 
     def keywords(self, kind: type[Any]) -> dict[str, Any]:
         return filled_in(kind, self.params, self.config)
@@ -75,21 +74,6 @@ def engine_errors(function: Callable[Arguments, Result]) -> Callable[Arguments, 
             raise AirflowFailException(str(error)) from None
 
     return call
-
-
-def default_args(config: Config) -> dict[str, Any]:
-    return placement(config, "default") | {
-        "retries": config.retries,
-        "retry_delay": timedelta(seconds=config.retry_seconds),
-        "retry_exponential_backoff": 2.0,
-        "show_return_value_in_logs": False,
-    }
-
-
-def placement(config: Config, stage: Stage) -> dict[str, Any]:
-    """The queue and pool of a stage, where the config file gives it any."""
-    tables = {"queue": config.queues, "pool": config.pools}
-    return {argument: table[stage] for argument, table in tables.items() if stage in table}
 
 
 def log_lines(lines: Iterable[str]) -> None:

@@ -24,7 +24,7 @@ app.add_typer(airflow, name="airflow")
 
 @airflow.callback()
 def _embedded() -> None:
-    """Run the DAGs on an embedded Airflow: SQLite and local workers, on loopback."""
+    """Run the DAGs on an embedded Airflow. It has SQLite and local workers, and listens on loopback."""
     if find_spec("airflow") is None:
         raise UsageError(
             "Airflow is not installed. Install this package with its extra: pip install '.[airflow]'"
@@ -37,7 +37,7 @@ def _embedded() -> None:
 
 @airflow.command()
 def demo(home: Home = DEFAULT_HOME) -> None:
-    """Generate sample releases, run the ingest DAG on them, and show what was kept and removed."""
+    """Run the ingest DAG on sample releases. It shows what was kept and removed."""
     from puffer_core.airflow.demo import run_demo
 
     _say(*_demo_lines(run_demo(home, _say).status(), home))
@@ -54,7 +54,7 @@ def start(
     ] = None,
     port: Annotated[int, typer.Option(help="The UI's port on 127.0.0.1.")] = 8080,
 ) -> None:
-    """Start Airflow with its UI, print the login, and run until interrupted."""
+    """Start Airflow with its UI. It prints the login, and runs until interrupted."""
     from puffer_core.airflow.demo import prepare_samples
     from puffer_core.airflow.embedded import USER, EmbeddedAirflow
 

@@ -1,15 +1,14 @@
 """The commands that create, change and look after a corpus."""
 
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import MISSING
 from typing import Any, Literal
 
 from puffer_core import summaries
 from puffer_core.cli.app import Open, Shown, command
+from puffer_core.cli.status import status_lines
 from puffer_core.cli.terminal import table
 from puffer_core.errors import UsageError
-from puffer_core.index.manifest import Release
 from puffer_core.options import (
     CompactOptions,
     GcOptions,
@@ -18,15 +17,13 @@ from puffer_core.options import (
     RepairOptions,
     Runner,
     WithdrawOptions,
-    load_function,
+    load_scorer,
 )
-from puffer_core.results import Report, Status
+from puffer_core.results import Report
 from puffer_core.rule import PRESETS, Method, Rule, Shingle
 from puffer_core.stages.creation import DEFAULT_FANOUT
-from puffer_core.summaries import counted
 
 SIMILARITIES = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99)
-LATEST_RELEASES = 50
 
 _RULE = [
     Option("preset", str, None, f"Start from one of: {', '.join(PRESETS)}."),
@@ -92,8 +89,8 @@ def init(open_corpus: Open, keep_removed: bool, fanout: int | None, **rule_optio
 
 @command(IngestOptions, ["inputs"], [_SCORER, _RUNNER])
 def ingest(open_corpus: Open, runner: str, quality_function: str | None, **options: Any) -> Shown:
-    """Deduplicate a release against itself and all before it, and publish the rows that it keeps."""
-    scorer = load_function(quality_function) if quality_function else None
+    """Deduplicate a release and publish it. It is checked against itself and all before it."""
+    scorer = load_scorer(quality_function)
     with _runner(runner) as chosen:
         report = open_corpus().ingest(**options, quality_function=scorer, runner=chosen)
     return Shown(report, summaries.ingest_lines(report))
@@ -101,16 +98,16 @@ def ingest(open_corpus: Open, runner: str, quality_function: str | None, **optio
 
 @command(WithdrawOptions, ["release"])
 def withdraw(open_corpus: Open, **options: Any) -> Shown:
-    """Take a release out as if it had never come, and bring back what later releases lost to it."""
+    """Take a release out as if it had never come. What later releases lost to it comes back."""
     report = open_corpus().withdraw(**options)
-    return Shown(report, summaries.withdraw_lines(report))
+    return Shown(report, summaries.withdraw_lines(report, options["block"]))
 
 
 @command(more=[Option("history", bool, False, "List every release and every commit, not only the latest.")])
 def status(open_corpus: Open, history: bool) -> Shown:
     """Show the releases, what is owed, and the history of commits."""
     report = open_corpus().status(full_history=history)
-    return Shown(report, _status_lines(report, history))
+    return Shown(report, status_lines(report, history))
 
 
 @command(
@@ -121,7 +118,7 @@ def status(open_corpus: Open, history: bool) -> Shown:
     ],
 )
 def protect(open_corpus: Open, release: str, undo: bool) -> Shown:
-    """Keep a release's segment out of compaction, so that withdrawing it stays cheap."""
+    """Keep a release's segment out of compaction. Withdrawing it then stays cheap."""
     corpus = open_corpus()
     (corpus.unprotect if undo else corpus.protect)(release)
     return Shown(corpus.status(), [f"{release} is {'no longer ' if undo else ''}protected."])
@@ -137,7 +134,7 @@ def compact(open_corpus: Open, runner: str, **options: Any) -> Shown:
 
 @command()
 def check(open_corpus: Open) -> Shown:
-    """Verify every checksum, and that manifest, segments, removals and published files agree."""
+    """Verify every checksum. Manifest, segments, removals and published files must also agree."""
     report = open_corpus().check()
     return Shown(report, summaries.check_lines(report), report.ok)
 
@@ -145,14 +142,14 @@ def check(open_corpus: Open) -> Shown:
 @command(RepairOptions, more=[_SCORER])
 def repair(open_corpus: Open, quality_function: str | None, **options: Any) -> Shown:
     """Finish whatever is unfinished, and rebuild whatever is damaged."""
-    scorer = load_function(quality_function) if quality_function else None
+    scorer = load_scorer(quality_function)
     report = open_corpus().repair(**options, quality_function=scorer)
     return Shown(report, summaries.repair_lines(report), report.ok)
 
 
 @command(GcOptions)
 def gc(open_corpus: Open, **options: Any) -> Shown:
-    """Free superseded and abandoned objects, and all that is left of withdrawn releases."""
+    """Free superseded and abandoned objects. All that is left of withdrawn releases goes too."""
     report = open_corpus().gc(**options)
     return Shown(report, summaries.gc_lines(report))
 
@@ -170,40 +167,3 @@ def _number_or_none(name: str, text: str, kind: type[float] | type[int]) -> floa
         return None if text.lower() == "none" else kind(text)
     except ValueError:
         raise UsageError(f"{name} must be a number, or none; got {text!r}.") from None
-
-
-def _status_lines(status: Status, everything: bool) -> Iterator[str]:
-    yield f"{status.corpus}, version {status.manifest_version}"
-    yield f"Rule: {status.rule.describe()}." + (" Keeps rows lost to history." if status.keep_removed else "")
-    yield (
-        f"{counted(len(status.releases), 'release')}, {counted(status.documents, 'document')}, "
-        f"{status.kept:,} kept for publishing, {counted(len(status.segments), 'segment')}."
-    )
-    releases = status.releases if everything else status.releases[-LATEST_RELEASES:]
-    if releases:
-        rows: list[list[str | int]] = [
-            [r.name, r.documents, r.kept, r.removed_internal, r.removed_historical, _notes(r, status)]
-            for r in releases
-        ]
-        yield from ["", *table(["release", "documents", "kept", "internal", "historical", ""], rows)]
-    if len(releases) < len(status.releases):
-        yield f"and {len(status.releases) - len(releases):,} earlier ones (see --history)"
-    if status.owed or status.unpublished:
-        yield from ["", "Published files are behind the manifest. `puffer repair` finishes them."]
-    if status.compaction_due:
-        yield from ["", "A tier is full. `puffer compact` merges it, as does the next ingest."]
-    commits: list[list[str | int]] = [
-        [c.version, c.time, c.kind, c.release or "", c.run_id or "", c.reason or ""] for c in status.history
-    ]
-    yield from ["", *table(["version", "time", "commit", "release", "run", "reason"], commits)]
-
-
-def _notes(release: Release, status: Status) -> str:
-    notes = {
-        "blocked": release.blocked,
-        "protected": release.protected,
-        "index only": not release.publishes,
-        f"{release.owed:,} owed": release.owed > 0,
-        "not yet published": release.name in status.unpublished,
-    }
-    return ", ".join(note for note, applies in notes.items() if applies)

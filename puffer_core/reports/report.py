@@ -18,7 +18,7 @@ def report(site: Site, options: ReportOptions) -> CorpusReport:
         figures = overview(site, head, options.release)
         return CorpusReport(overview=figures, audit=audit(Ledger(site, head), options))
 
-    output = None if options.output is None else Path(options.output)
+    output = None if options.output is None else Path(options.output).expanduser()
     if output and (output.is_dir() or not output.parent.is_dir()):
         raise UsageError(f"Cannot write {options.output!s}: name a file in a local folder that exists.")
     result = site.on_head(gather)

@@ -41,7 +41,7 @@ def test_a_release_is_ingested_and_withdrawn_from_the_forms(page, airflow):  # n
     withdrawal = submit(page, airflow, "puffer_withdraw", release=NAME, reason=REASON)
     wait_until("the question", lambda: states(withdrawal)["approve"] == "awaiting_input")
     page.goto(f"/dags/puffer_withdraw/runs/{withdrawal.id}/tasks/approve/required_actions")
-    for shown in (f"Withdraw {NAME} from withdrawn?", "3 would come back", f"Reason: {REASON}"):
+    for shown in (f"Withdraw {NAME} from withdrawn?", "3 later documents would", f"Reason: {REASON}"):
         expect(page.locator("body")).to_contain_text(shown)
     page.get_by_role("button", name=re.compile("^Approve")).click()
 

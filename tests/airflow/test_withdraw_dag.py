@@ -38,7 +38,7 @@ def test_a_release_goes_only_when_approved_and_cleared_runs_undo_nothing(airflow
 
     rejected, approved = (trigger("puffer_withdraw", release="a", reason=REASON) for _ in range(2))
     preview = question(rejected)["body"].split("\n")
-    assert "    3 would come back, in 2 files." in preview
+    assert "    3 later documents would come back, in 2 files." in preview
     assert all(line.startswith("    ") for line in preview)
     assert preview[-1] == "    # {{ 7*7 }} <b>$(id)</b>"
     answer(rejected, "Reject")

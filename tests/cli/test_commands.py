@@ -72,6 +72,7 @@ def corpus(tmp_path, releases):
 def test_help_and_version(puffer):
     assert puffer("--version").out == f"{__version__}\n"
     overview = puffer("--help").out
+    assert "...\n" not in overview.partition("Commands:")[2]
     for command in COMMANDS:
         assert f"\n  {command} " in overview
         assert "--json" in puffer(f"{command} --help").out
@@ -144,7 +145,8 @@ def test_dry_runs_say_so_and_change_nothing(puffer, corpus):
     assert "nothing was changed" in puffer("ingest web input-0 --release c --dry-run").out
     preview = puffer("withdraw web a --dry-run").out
     assert "would delete 1 file with 2 kept documents" in preview
-    assert "1 would come back, in 1 file.\n  b: 1" in preview
+    assert "1 later document would come back, in 1 file.\n  b: 1" in preview
+    assert "Its keys would stay" in puffer("withdraw web a --block --dry-run").out
     assert "Would free" in puffer("gc web --dry-run").out
     assert snapshot("web") == before
 
@@ -167,10 +169,10 @@ def test_block_protect_compact_and_gc(puffer, corpus):
     puffer("protect web b")
     assert "Its keys stay" in puffer("withdraw web a --block").out
     assert "a 3 2 1 0 blocked b 2 1 0 1 protected" in puffer("status web --history").words
-    assert "No tier is full" in puffer("compact web --everything").out
+    assert "Nothing to merge" in puffer("compact web --everything").out
     assert "no longer protected" in puffer("protect web b --undo").out
     assert "Merged 2 segments into 1" in puffer("compact web --everything").out
-    assert "1 came back" in puffer("withdraw web a --unblock").out
+    assert "1 later document came back" in puffer("withdraw web a --unblock").out
     assert not puffer("gc web --abandoned-after 0").out.startswith("Freed 0 objects")
     assert "all is sound" in puffer("check web").out
 
@@ -209,6 +211,7 @@ def test_storage_options_reach_the_corpus_and_its_inputs(puffer, s3, releases, t
         ("ingest web input-0 --release c --memory 5", "at least 32MB"),
         ("ingest web input-0 --release c --quality-function absent:score", "module:function"),
         ("ingest web input-0 --release c --quality-function json", "must be a function"),
+        ("repair web --quality-function json", "must be a function"),
         ("withdraw web c", "The latest are 'a', 'b'"),
         ("withdraw web a --block --unblock", "not both"),
         ("protect web c", "no release 'c'"),

@@ -46,7 +46,7 @@ def corpora() -> Response:
 @app.get("/{corpus}/")
 def corpus_page(corpus: str, history: bool = False) -> Response:
     site = _open(corpus).site()
-    if site.log.find_head() is None:
+    if not site.log.exists():
         return _page("message", corpus, message="Nothing has been ingested yet. The first ingest creates it.")
     return _page("corpus", corpus, overview=site.on_head(lambda head: overview(site, head, None, history)))
 

@@ -6,7 +6,8 @@ import msgspec
 from airflow.sdk import XComArg, task
 
 from puffer_core.airflow.config import Config, Stage
-from puffer_core.airflow.runs import Run, engine_errors, log, placement
+from puffer_core.airflow.runs import Run, engine_errors, log
+from puffer_core.airflow.scheduling import placement
 
 if TYPE_CHECKING:
     from puffer_core.stages.steps import Ticket

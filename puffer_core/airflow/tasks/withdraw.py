@@ -40,7 +40,10 @@ def approve(previewed: Json) -> None:
     if run.params["dry_run"]:
         raise AirflowSkipException("This is a dry run. The preview task has its report.")
     if run.params["ask"] and report.outcome != "unchanged":
-        lines = [*summaries.withdraw_lines(report), f"Reason: {report.reason or 'none given'}"]
+        lines = [
+            *summaries.withdraw_lines(report, run.params["block"]),
+            f"Reason: {report.reason or 'none given'}",
+        ]
         answer = request_input(subject=f"{_title(run)}?", body=as_markdown(lines), options=[APPROVE, REJECT])
         log.info("%s: %s", answer["responded_by_user"], answer["chosen_options"])
         if answer["chosen_options"] != [APPROVE]:
@@ -60,7 +63,7 @@ def _withdraw(run: Run, dry_run: bool) -> WithdrawReport:
 
     options = replace(WithdrawOptions(**run.keywords(WithdrawOptions)), dry_run=dry_run, run_id=run.id)
     report = withdraw_step(run.corpus.site(), options)
-    log_lines(summaries.withdraw_lines(report))
+    log_lines(summaries.withdraw_lines(report, options.block))
     return report
 
 

@@ -1,0 +1,23 @@
+"""How Airflow is to run the DAGs and their tasks, as the config file has it."""
+
+from datetime import timedelta
+from typing import Any
+
+from puffer_core.airflow.config import Config, Stage
+
+
+def dag_defaults(config: Config) -> dict[str, Any]:
+    """The arguments that every DAG here takes."""
+    for_tasks = placement(config, "default") | {
+        "retries": config.retries,
+        "retry_delay": timedelta(seconds=config.retry_seconds),
+        "retry_exponential_backoff": 2.0,
+        "show_return_value_in_logs": False,
+    }
+    return {"default_args": for_tasks, "is_paused_upon_creation": False, "tags": {"puffer"}}
+
+
+def placement(config: Config, stage: Stage) -> dict[str, Any]:
+    """The queue and pool of a stage, where the config file gives it any."""
+    tables = {"queue": config.queues, "pool": config.pools}
+    return {argument: table[stage] for argument, table in tables.items() if stage in table}
