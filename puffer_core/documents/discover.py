@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from puffer_core.documents.formats import format_of
+from puffer_core.documents.formats import DATASET_FILES, format_of
 from puffer_core.errors import InputError
 from puffer_core.storage import SourceFile, Sources
 
@@ -21,7 +21,7 @@ NOT_DOCUMENTS = re.compile(
       | dataset_infos?\.json | dataset_dict\.json""",
     re.IGNORECASE | re.VERBOSE,
 )
-DATASET_STATE = re.compile(r"state\.json|cache-.*\.arrow")
+DATASET_CACHE = re.compile(r"cache-.*\.arrow")
 
 
 class InputFile(msgspec.Struct, frozen=True):
@@ -70,11 +70,11 @@ def _match(sources: Sources, location: str) -> _Match:
     if not found and WILDCARD.search(url):
         folder, found = _glob(sources, url)
     depth = len(_parts(folder))
-    urls = {file.url for file in found}
+    saved = _saved_datasets({file.url for file in found})
     match = _Match(folder, [], [])
     for file in found:
-        is_data = _holds_documents(_parts(file.url)[depth:]) and not _is_dataset_state(file.url, urls)
-        (match.files if is_data else match.passed_over).append(file)
+        is_wanted = _is_wanted(_parts(file.url)[depth:], posixpath.dirname(file.url) in saved)
+        (match.files if is_wanted else match.passed_over).append(file)
     if not match.files:
         but = f" but {len(found)} that hold no documents, such as {found[0].url!r}" if found else ""
         raise InputError(f"The input {location!r} matches no files{but}.")
@@ -107,13 +107,18 @@ def _parts(url: str) -> list[str]:
     return [part for part in url.replace("://", "/").split("/") if part]
 
 
-def _holds_documents(parts: list[str]) -> bool:
+def _is_wanted(parts: list[str], in_dataset: bool) -> bool:
     # As in Spark, a leading underscore hides a name unless it is a Hive partition.
-    hidden = any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in parts)
-    return not hidden and not NOT_DOCUMENTS.fullmatch(parts[-1])
+    if any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in parts):
+        return False
+    if in_dataset and parts[-1] in DATASET_FILES:
+        return True
+    return not NOT_DOCUMENTS.fullmatch(parts[-1]) and not (in_dataset and DATASET_CACHE.fullmatch(parts[-1]))
 
 
-def _is_dataset_state(url: str, urls: set[str]) -> bool:
-    """Elsewhere than in a folder saved by `datasets`, such names may well hold documents."""
-    folder, name = posixpath.split(url)
-    return bool(DATASET_STATE.fullmatch(name)) and f"{folder}/dataset_info.json" in urls
+def _saved_datasets(urls: set[str]) -> set[str]:
+    """The folders that `datasets` wrote: those with Arrow files, and those that list them as splits."""
+    with_rows = {posixpath.dirname(url) for url in urls if url.endswith(".arrow")}
+    splits = {folder for folder in with_rows if f"{folder}/dataset_info.json" in urls}
+    parents = {posixpath.dirname(folder) for folder in splits}
+    return splits | {folder for folder in parents if f"{folder}/dataset_dict.json" in urls}

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from puffer_core.documents.base import DocumentFile, Documents
 from puffer_core.documents.columns import Columns
+from puffer_core.documents.companions import open_companion
 from puffer_core.documents.formats import format_of
 from puffer_core.documents.rows import select, weave
 
@@ -29,7 +30,7 @@ def open_documents(open_file: Callable[[], pa.NativeFile], name: str) -> Documen
             case "jsonl":
                 from puffer_core.documents.jsonl import JsonLinesFile
 
-                return JsonLinesFile(file, name, codec)
+                return open_companion(file, name) or JsonLinesFile(file, name, codec)
             case "wet":
                 from puffer_core.documents.wet import WetFile
 

@@ -21,6 +21,8 @@ KINDS: dict[str, Kind] = {
     "wet": "wet",
 }
 CODECS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2", "snappy": "snappy"}
+# What `datasets` saves beside its Arrow files, each with a key that shows it to be that.
+DATASET_FILES = {"state.json": "_data_files", "dataset_info.json": "features", "dataset_dict.json": "splits"}
 ENDING = re.compile(rf"\.({'|'.join(KINDS)})(?:\.({'|'.join(CODECS)}))?\Z")
 
 

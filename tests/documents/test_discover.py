@@ -67,9 +67,12 @@ def test_a_hidden_file_or_folder_is_read_when_named(find):
     assert find([".cache/b.jsonl"], ".cache")[0] == ["b.jsonl"]
 
 
-def test_state_json_is_passed_over_only_in_a_saved_dataset(find):
+def test_a_saved_dataset_brings_its_json_files_but_not_its_cache(find):
     saved = ["in/a/cache-0f.arrow", "in/a/data-0.arrow", "in/a/dataset_info.json", "in/a/state.json"]
-    assert find([*saved, "in/b/state.json"], "in")[0] == ["a/data-0.arrow", "b/state.json"]
+    assert find([*saved, "in/b/cache-0f.arrow", "in/c/dataset_info.json"], "in") == (
+        ["a/data-0.arrow", "a/dataset_info.json", "a/state.json", "b/cache-0f.arrow"],
+        ["a/cache-0f.arrow", "c/dataset_info.json"],
+    )
 
 
 @pytest.mark.parametrize("location", ["absent", "in/*.parquet", "in"])
