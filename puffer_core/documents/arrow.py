@@ -1,17 +1,19 @@
 """Arrow IPC: the stream that `datasets` saves, and the file that pandas and Polars do."""
 
+import mmap
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import islice
 
 import pyarrow as pa
 import pyarrow.ipc as ipc
 
 from puffer_core.documents import limits
-from puffer_core.documents.arrays import one_chunk
 from puffer_core.documents.arrow_messages import FILE_MAGIC, batch_headers, decoded_bytes
 from puffer_core.documents.base import RecordWriter, Sink
 from puffer_core.documents.columns import Columns
+from puffer_core.documents.packing import has_type, is_string_dictionary, packed, with_one_dictionary
 from puffer_core.documents.rows import regroup
 from puffer_core.documents.tabular import TabularFile
 from puffer_core.documents.writing import GroupWriter
@@ -21,7 +23,6 @@ AS_BINARY = {
     pa.large_string(): pa.large_binary(),
     pa.string_view(): pa.binary_view(),
 }
-WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 class ArrowFile(TabularFile):
@@ -53,7 +54,7 @@ class ArrowFile(TabularFile):
                 # left for `extract`, which can name the row.
                 batch.validate()
                 for column in batch.columns:
-                    column.view(_retyped(column.type, AS_BINARY)).validate(full=True)
+                    column.view(_as_binary(column.type)).validate(full=True)
                 passed += len(batch)
                 yield pa.Table.from_batches([batch])
 
@@ -69,31 +70,32 @@ class ArrowFile(TabularFile):
     def writer(self, sink: Sink, workers: int) -> Iterator[RecordWriter]:
         start = ipc.new_stream if self._is_stream else ipc.new_file
         options = ipc.IpcWriteOptions(compression=self._codec, use_threads=False)
+        must_wait = not self._is_stream and has_type(pa.struct(self.schema), is_string_dictionary)
         with (
             start(pa.PythonFile(sink, mode="w"), self.schema, options=options) as file,
-            GroupWriter(_packed, file.write_batch, workers).open(self.schema) as writer,
+            _spooled(file, self.schema) if must_wait else nullcontext(file) as target,
+            GroupWriter(packed, target.write_batch, workers).open(self.schema) as writer,
         ):
             yield writer
 
 
-def _packed(records: pa.Table) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays([_copied(column) for column in records.columns], schema=records.schema)
+@contextmanager
+def _spooled(file: ipc.RecordBatchFileWriter, schema: pa.Schema) -> Iterator[ipc.RecordBatchStreamWriter]:
+    """The file format has one dictionary for all batches, so they wait on disk until the last is known."""
+    with tempfile.TemporaryFile() as spool:
+        with ipc.new_stream(spool, schema) as stream:
+            yield stream
+        spool.flush()
+        mapped = pa.py_buffer(mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ))
+        for batch in with_one_dictionary(ipc.open_stream(mapped).read_all()):
+            file.write_batch(batch)
 
 
-def _copied(column: pa.ChunkedArray) -> pa.Array:
-    """Free of other rows' bytes: IPC pads a slice with its neighbours, and writes a view's whole buffer."""
-    if not column.num_chunks:
-        return one_chunk(column)
-    if (plain := _retyped(column.type, WITHOUT_VIEWS)) == column.type:
-        return pa.concat_arrays(column.chunks)
-    return pa.concat_arrays(column.cast(plain).chunks).cast(column.type)
-
-
-def _retyped(kind: pa.DataType, changes: dict[pa.DataType, pa.DataType]) -> pa.DataType:
-    """`kind` with `changes` made at every depth."""
+def _as_binary(kind: pa.DataType) -> pa.DataType:
+    """At every depth."""
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_retyped(field.type, changes)) for field in kind])
+        return pa.struct([field.with_type(_as_binary(field.type)) for field in kind])
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         make = pa.list_ if pa.types.is_list(kind) else pa.large_list
-        return make(kind.value_field.with_type(_retyped(kind.value_type, changes)))
-    return next((new for old, new in changes.items() if kind == old), kind)
+        return make(kind.value_field.with_type(_as_binary(kind.value_type)))
+    return next((binary for string, binary in AS_BINARY.items() if kind == string), kind)

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from puffer_core.documents.arrays import one_chunk
+from puffer_core.documents.packing import packed
 from puffer_core.documents.rows import value_bytes
 
 LONG_VALUE_BYTES = 256
-LARGE_DICTIONARY_BYTES = 1 << 20
 # pyarrow calls Hadoop's deprecated LZ4 framing UNKNOWN, and writes only the standard one.
 CODEC_NAMES = {"UNCOMPRESSED": "NONE", "UNKNOWN": "LZ4"}
 # A file does not record its level, and Arrow's defaults for these two are several times slower.
@@ -34,11 +33,10 @@ class GroupEncoder:
 
     def __call__(self, records: pa.Table) -> pa.Buffer:
         """A whole file that holds `records` as one row group."""
-        # Pages end where chunks do, so the bytes would otherwise depend on how the rows arrived.
-        columns = [_trimmed(one_chunk(column)) for column in records.columns]
+        batch = packed(records)
         long = tuple(
             f"{path}."
-            for name, column in zip(records.column_names, columns, strict=True)
+            for name, column in zip(batch.column_names, batch.columns, strict=True)
             for path in _long_fields(name, column)
         )
         short = [path for path in self._paths if not f"{path}.".startswith(long)]
@@ -46,7 +44,7 @@ class GroupEncoder:
         with pq.ParquetWriter(
             file, records.schema, use_dictionary=short, write_statistics=short, **self._options
         ) as writer:
-            writer.write_table(pa.Table.from_arrays(columns, schema=records.schema))
+            writer.write_batch(batch)
         return file.getvalue()
 
 
@@ -63,18 +61,9 @@ def _compression(metadata: pq.FileMetaData, paths: list[str]) -> dict[str, objec
 
 def _long_fields(path: str, values: pa.Array) -> Iterator[str]:
     """Where a dictionary and statistics would cost time and serve nobody."""
+    is_plain = not pa.types.is_dictionary(values.type)
     if pa.types.is_struct(values.type):
         for field, child in zip(values.type, values.flatten(), strict=True):
             yield from _long_fields(f"{path}.{field.name}", child)
-    elif not pa.types.is_dictionary(values.type) and value_bytes(values).sum() > LONG_VALUE_BYTES * len(
-        values
-    ):
+    elif is_plain and value_bytes(values).sum() > LONG_VALUE_BYTES * len(values):
         yield path
-
-
-def _trimmed(values: pa.Array) -> pa.Array:
-    """Every row group would otherwise repeat a large dictionary whole, removed texts and all."""
-    kind = values.type
-    if not pa.types.is_dictionary(kind) or kind.ordered or values.dictionary.nbytes < LARGE_DICTIONARY_BYTES:
-        return values
-    return values.dictionary_decode().dictionary_encode().cast(kind)

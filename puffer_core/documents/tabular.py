@@ -82,6 +82,11 @@ class TabularFile(DocumentFile):
                 problem = f"has several columns called {name!r}"
             elif found and not serves(_plain(found[0][1])):
                 problem = f"holds {str(found[0][1])!r} in column {name!r}, which is not {wanted}"
+            elif found and role == "text" and getattr(found[0][1], "ordered", False):
+                raise InputError(
+                    f"{self.name!r} holds ordered categories in column {name!r}, so removed texts would stay "
+                    "in its output as categories. Save that column as plain strings."
+                )
             elif found:
                 paths[role] = found[0][0]
                 continue

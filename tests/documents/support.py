@@ -81,6 +81,10 @@ def even(rows: np.ndarray) -> np.ndarray:
     return rows % 2 == 0
 
 
+def odd(rows: np.ndarray) -> np.ndarray:
+    return rows % 2 == 1
+
+
 def every(rows: np.ndarray) -> np.ndarray:
     return rows >= 0
 

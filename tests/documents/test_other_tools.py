@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
+from puffer_core import Corpus
 from puffer_core.documents import writing
 from puffer_core.documents.files import Columns
 from puffer_core.errors import InputError
@@ -42,7 +43,7 @@ def test_pandas(tmp_path, name):
         frame.to_json(path, orient="records", lines=True)
         before, after = (pd.read_json(file, lines=True) for file in (path, halve(path)))
     else:
-        frame = frame.assign(kind=pd.Categorical(["x", "y"] * 30), at=pd.Timestamp("2026-01-01", tz="UTC"))
+        frame = frame.assign(kind=pd.Categorical(sorted("xyz" * 20)), at=pd.Timestamp("2026-01-01", tz="UTC"))
         (frame.to_feather if "feather" in name else frame.to_parquet)(path)
         before, after = map(pd.read_feather if "feather" in name else pd.read_parquet, (path, halve(path)))
     pd.testing.assert_frame_equal(after, before[::2].reset_index(drop=True))
@@ -61,14 +62,16 @@ def test_pandas(tmp_path, name):
     ],
 )
 def test_polars(tmp_path, name, save, load, options):
-    kinds = pl.Series(["x", "y"] * 30)
+    kinds = pl.Series(sorted("xyz" * 20))
     frame = pl.DataFrame(DATA).with_columns(
-        kind=kinds.cast(pl.Categorical), level=kinds.cast(pl.Enum(["y", "x"]))
+        kind=kinds.cast(pl.Categorical), level=kinds.cast(pl.Enum(["y", "z", "x"]))
     )
     save(frame, path := tmp_path / name, **options)
     before, after = load(path), load(halve(path))
     assert after.schema == before.schema
     assert after.equals(before[::2])
+    if "json" not in name:
+        assert load(rewrite(path.read_bytes(), name, lambda rows: rows < 0)).equals(before[:0])
 
 
 @pytest.mark.parametrize("name", ["a.parquet", *JSON_NAMES])
@@ -100,6 +103,30 @@ def test_datasets(tmp_path, monkeypatch):
     from_json = Dataset.from_json(str(halve(tmp_path / "a.json")), **cache)
     assert from_arrow.features == from_parquet.features == before.features
     assert from_arrow.to_list() == from_parquet.to_list() == from_json.to_list() == before.to_list()[::2]
+
+
+@pytest.mark.parametrize("has_splits", [False, True])
+def test_a_saved_dataset_is_published_as_one(tmp_path, monkeypatch, has_splits):
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    from datasets import Dataset, DatasetDict, load_from_disk
+
+    def lengths():
+        loaded = load_from_disk(tmp_path / "corpus/data/r2")
+        rows = loaded["train"] if has_splits else loaded
+        return list(rows.map(lambda row: {"size": len(row["text"])})["size"])
+
+    corpus, rows = Corpus(tmp_path / "corpus"), Dataset.from_dict(DATA)
+    if has_splits:
+        DatasetDict(train=rows).save_to_disk(tmp_path / "r2", num_shards={"train": 3})
+    else:
+        rows.save_to_disk(tmp_path / "r2", num_shards=3)
+    (tmp_path / "state.json").write_bytes(saved(TEXTS[:30], ".jsonl"))
+    assert corpus.ingest(tmp_path / "state.json", release="r1").documents == 30
+    assert corpus.ingest(tmp_path / "r2", release="r2").documents == 60
+    assert lengths() == list(map(len, TEXTS[30:]))
+    corpus.withdraw("r1")
+    assert lengths() == list(map(len, TEXTS))  # and not what `map` cached before
 
 
 def test_no_format_imports_pandas(tmp_path):

@@ -1,6 +1,7 @@
 import datetime
 import io
 import math
+import re
 import uuid
 from decimal import Decimal
 
@@ -10,9 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from puffer_core.documents import limits, writing
-from puffer_core.documents.files import Columns
+from puffer_core.documents.files import Columns, weave
 from puffer_core.errors import InputError
-from tests.documents.support import arrow_bytes, even, opened, parquet_bytes, prose, read, rewrite
+from tests.documents.support import arrow_bytes, even, odd, opened, parquet_bytes, prose, read, rewrite, write
 
 TEXTS = ["kept", "REMOVED and longer than a view's twelve bytes", None, "", "é文🙂"]
 SAVE = {
@@ -29,6 +30,7 @@ TEXT_TYPES = [
     *(pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view()),
     *(pa.dictionary(pa.int8(), pa.string()), pa.dictionary(pa.int32(), pa.binary()), pa.json_()),
 ]
+DICTIONARIES = [pa.dictionary(pa.int8(), pa.string()), pa.dictionary(pa.uint32(), pa.string_view())]
 each_format = pytest.mark.parametrize("name", SAVE)
 
 
@@ -75,7 +77,69 @@ def test_text_may_have_any_type_at_any_depth(name, kind):
     assert read(data, name, batch_bytes=40).texts == TEXTS
     assert read(data, name, Columns("meta.body")).texts == [None, *TEXTS[1:]]
     assert_even_rows_kept(data, name)
-    assert pa.types.is_dictionary(kind) or b"REMOVED" not in rewrite(data, name, even)
+
+
+def hiding_places(texts):
+    """Columns of each type in which Arrow lets rows share memory, at every kind of depth."""
+    rows, steps = len(texts), pa.array(range(len(texts) + 1), pa.int32())
+    for kind in (pa.string(), pa.string_view(), pa.json_(pa.string_view()), *DICTIONARIES):
+        values = (
+            pa.array(texts).dictionary_encode().cast(kind) if kind in DICTIONARIES else pa.array(texts, kind)
+        )
+        yield values
+        yield pa.StructArray.from_arrays([values], ["a"])
+        yield pa.ListArray.from_arrays(steps, values)
+        yield pa.FixedSizeListArray.from_arrays(values, 1)
+        yield pa.MapArray.from_arrays(steps, steps[1:], values)
+        yield pa.ListViewArray.from_arrays(steps[:-1], [1] * rows, values)
+        if not isinstance(kind, pa.JsonType):  # Arrow cannot copy runs of an extension type
+            yield pa.RunEndEncodedArray.from_arrays(steps[1:], values)
+        yield pa.UnionArray.from_sparse(pa.array([0] * rows, pa.int8()), [values])
+        yield pa.UnionArray.from_dense(pa.array([0] * rows, pa.int8()), steps[:-1], [values])
+
+
+@pytest.mark.parametrize(
+    ("name", "column"),
+    [
+        pytest.param(name, column, id=f"{name} {column.type}")
+        for column in hiding_places(
+            [f"{fate} row number {n}" for n in range(20) for fate in ("kept", "REMOVED")]
+        )
+        for name in SAVE
+        if name != "a.parquet"
+        or not re.search("union|run_end|dictionary<values=string_view", str(column.type))
+    ],
+)
+@pytest.mark.parametrize("batch_bytes", [1, 1 << 20])
+def test_nothing_of_a_removed_row_is_in_the_output(name, column, batch_bytes, monkeypatch):
+    monkeypatch.setattr(writing, "GROUP_BYTES", 300)
+    table = pa.table({"other": column})
+    data = parquet_bytes(table, compression="none") if name == "a.parquet" else SAVE[name](table)
+    output = rewrite(data, name, even, batch_bytes)
+    assert b"REMOVED" in data
+    assert b"REMOVED" not in output
+    assert b"row number" not in rewrite(data, name, lambda rows: rows < 0)
+    assert LOAD[name](output).schema == LOAD[name](data).schema
+    assert LOAD[name](output).to_pylist() == table.to_pylist()[::2]
+
+
+@each_format
+def test_a_dictionary_comes_back_the_same_once_woven(name, monkeypatch):
+    monkeypatch.setattr(writing, "GROUP_BYTES", 2_000)
+    data = SAVE[name](pa.table({"text": pa.array(prose(30)).dictionary_encode()}))
+    with opened(rewrite(data, name, even), name) as kept, opened(rewrite(data, name, odd), name) as removed:
+        tables = [*kept.records(1 << 20), *removed.records(1 << 20)]
+    assert write(kept, [weave(tables, np.arange(30).reshape(2, 15).T.ravel())]) == rewrite(data, name)
+
+
+@each_format
+def test_ordered_categories_stay_whole_and_cannot_be_the_text(name):
+    scale = ["low", "middle", "high"]
+    levels = pa.DictionaryArray.from_arrays([2, 1, 0], scale, ordered=True)
+    data = SAVE[name](pa.table({"level": levels}))
+    assert LOAD[name](rewrite(data, name, even))["level"].chunk(0).dictionary.to_pylist() == scale
+    with pytest.raises(InputError, match="ordered categories in column 'level'"):
+        read(data, name, Columns("level"))
 
 
 @each_format
@@ -117,9 +181,10 @@ def test_a_wrong_column_is_refused_even_with_no_rows(name, columns, message):
 
 
 @each_format
-@pytest.mark.parametrize("kind", [pa.string(), pa.binary()])
+@pytest.mark.parametrize("kind", [pa.string(), pa.binary(), pa.string_view()], ids=str)
 def test_invalid_utf8_names_its_row_or_is_set_aside(name, kind):
-    data = SAVE[name](pa.table({"text": pa.array([b"a", b"\xc3", b"\xa9", b"b"]).view(kind)}))
+    texts = pa.array([b"a", b"\xc3", b"\xa9", b"b"]).view(pa.string())
+    data = SAVE[name](pa.table({"text": texts.cast(kind)}))
     with pytest.raises(InputError, match=f"'{name}', row 1 is not valid UTF-8"):
         read(data, name, batch_bytes=1)
     found = read(data, name, quarantine=True)
