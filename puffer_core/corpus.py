@@ -115,7 +115,7 @@ class Corpus:
         return ensure_corpus(self.site(), self.wanted)
 
     def exists(self) -> bool:
-        return self.site().log.find_head() is not None
+        return self.site().log.exists()
 
     @property
     def rule(self) -> Rule:
@@ -196,9 +196,7 @@ class Corpus:
                 keep_removed=head.settings.keep_removed,
                 fanout=head.settings.fanout,
                 documents=sum(release.documents for release in head.releases),
-                kept=sum(
-                    release.kept for release in head.releases if release.publishes and not release.blocked
-                ),
+                kept=sum(release.kept for release in head.releases if release.has_files),
                 owed=sum(release.owed for release in head.releases),
                 releases=list(head.releases),
                 withdrawals=list(head.withdrawals),

@@ -3,8 +3,9 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import cycle, islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -43,6 +44,36 @@ def on_threads(function: Callable[[Item], Result], items: Iterable[Item], worker
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def chained(streams: Iterable[Generator[Item, None, None]], workers: int, depth: int) -> Iterator[Item]:
+    """Like `itertools.chain`. Each of the next `workers` streams is drawn `depth` items ahead, on a thread.
+
+    No item may be None.
+    """
+    if workers <= 1:
+        for stream in streams:
+            yield from stream
+        return
+    pools = [ThreadPoolExecutor(1) for _ in range(workers)]
+    started = (
+        (stream, pool, deque(pool.submit(next, stream, None) for _ in range(depth)))
+        for stream, pool in zip(streams, cycle(pools))
+    )
+    running = deque(islice(started, workers))
+    try:
+        while running:
+            stream, pool, drawn = running[0]
+            while (item := drawn.popleft().result()) is not None:
+                drawn.append(pool.submit(next, stream, None))
+                yield item
+            running.popleft()
+            running.extend(islice(started, 1))
+    finally:
+        for pool in pools:
+            pool.shutdown(cancel_futures=True)
+        for stream, _, _ in running:
+            stream.close()
 
 
 def in_background(function: Callable[[], Result]) -> Callable[[], Result]:

@@ -47,6 +47,10 @@ class Release(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     def segment(self) -> str:
         return self.rebuilt or self.id
 
+    @property
+    def has_files(self) -> bool:
+        return self.publishes and not self.blocked
+
 
 class SegmentRef(msgspec.Struct, frozen=True):
     id: str

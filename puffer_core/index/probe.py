@@ -7,7 +7,7 @@ import numpy as np
 
 from puffer_core.index.arrays import Array, Indices, Keys, between
 from puffer_core.index.rows import checksum, windows
-from puffer_core.index.table import BLOCK, SectionReader
+from puffer_core.index.table import BLOCK, SectionReader, entries_at
 from puffer_core.jit import inlined, kernel_without_allocation
 from puffer_core.signatures.lanes import prefetch
 
@@ -43,7 +43,7 @@ class Probes:
             blocks = np.empty((3, len(section.fences)), np.int64)
             numbers, starts, stops = blocks[:, : _blocks_with_probes(section.fences, inside, blocks)]
         for window in windows(section.store, section.blob, described.offset, section.block.itemsize, numbers):
-            found = np.empty((len(window.rows) * BLOCK, 2), np.uint32)
+            found = np.empty((2, len(window.rows) * BLOCK), np.uint32)
             entries = described.entries - window.first * BLOCK
             shared = window.words, window.rows, window.salt, entries, inside, found
             if is_dense:
@@ -54,8 +54,8 @@ class Probes:
             if hits == _DAMAGED:
                 raise section.store.damaged(section.blob.path, "fails a checksum")
             if hits:
-                values = section.blocks_of(window)["values"][np.divmod(found[:hits, 1], BLOCK)]
-                yield found[:hits, 0] + np.int64(reached.start), values
+                values = entries_at(section.blocks_of(window)["values"], found[1, :hits])
+                yield found[0, :hits] + np.int64(reached.start), values
 
 
 @kernel_without_allocation
@@ -81,7 +81,7 @@ def _test_each_key(
     marks: Keys,
     shift: np.uint64,
 ) -> int:
-    """Fills `found` with pairs of probe and entry, and returns how many."""
+    """Fills `found` with probes and, below them, their entries, and returns how many."""
     last = np.uint64(len(marks) - 1)
     hits = probe = 0
     for block in blocks:
@@ -95,14 +95,14 @@ def _test_each_key(
                 key = keys[entry]
                 word = marks[(key >> shift) & last]
                 if word >> (key & _63) & word >> (key >> _SIX & _63) & _ONE and not _bits_of(key) & ~word:
-                    found[count, 1] = entry
+                    found[1, count] = entry
                     count += _ONE
         for candidate in range(hits, np.int64(count)):
-            entry = found[candidate, 1]
+            entry = found[1, candidate]
             if block * BLOCK + entry < entries:
                 probe = _gallop(probes, probe, keys[entry])
                 if probe < len(probes) and probes[probe] == keys[entry]:
-                    found[hits, 0], found[hits, 1] = probe, block * BLOCK + entry
+                    found[0, hits], found[1, hits] = probe, block * BLOCK + entry
                     hits += 1
     return hits
 
@@ -119,7 +119,7 @@ def _search_for_each_probe(
     stops: Indices,
     places: Array,
 ) -> int:
-    """Fills `found` with pairs of probe and entry, and returns how many."""
+    """Fills `found` with probes and, below them, their entries, and returns how many."""
     hits = 0
     for at in range(len(blocks)):
         block, following = blocks[at], words[blocks[min(at + 1, len(blocks) - 1)]]
@@ -140,7 +140,7 @@ def _search_for_each_probe(
             for probe in range(len(near)):
                 place = np.int64(places[probe])
                 while place < len(keys) and keys[place] == near[probe]:
-                    found[hits, 0], found[hits, 1] = start + probe, block * BLOCK + place
+                    found[0, hits], found[1, hits] = start + probe, block * BLOCK + place
                     hits, place = hits + 1, place + 1
     return hits
 

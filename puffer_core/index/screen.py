@@ -11,16 +11,18 @@ from puffer_core.index.leaders import leaders_of
 from puffer_core.index.manifest import SegmentRef
 from puffer_core.index.merge import Feed
 from puffer_core.index.probe import Probes
-from puffer_core.index.sorting import sorting_order
+from puffer_core.index.sorting import sort_entries
 from puffer_core.index.table import Entries, SectionReader
 from puffer_core.index.view import View
 from puffer_core.index.witnesses import Emit, FirstMatches
+from puffer_core.jit import inlined, kernel
 
 # A key with no more holders than this offers them all as candidates. Any other offers its first match.
 _FEW_HOLDERS = 8
 # Most documents match one of a key's first holders, so signatures are read in growing rounds.
 _FIRST_ROUND = 2
 _GROWTH = 16
+_RELEASE_BITS = 32
 
 
 class _Questions(NamedTuple):
@@ -52,30 +54,19 @@ class Screen:
     def probe(self, entries: Entries) -> None:
         """Emit candidates for each entry, among them its earliest match. Values are numbers in the view."""
         band, keys, documents = entries
-        starts = starts_of_runs(keys)
-        edges = None if starts.all() else np.append(np.flatnonzero(starts), len(keys))
-        distinct = keys if edges is None else keys[edges[:-1]]
-        hits = self._holders_of(band, distinct)
-        if hits is None:
-            half = len(distinct) // 2 if edges is None else edges[len(distinct) // 2]
+        distinct = keys if (starts := starts_of_runs(keys)).all() else keys[starts]
+        if (hits := self._holders_of(band, distinct)) is None:
+            half = keys.searchsorted(distinct[len(distinct) // 2])
             self.probe(Entries(band, keys[:half], documents[:half]))
             self.probe(Entries(band, keys[half:], documents[half:]))
             return
 
+        (probes, holders), bases = hits, self._view.numbering.bases
         # Within a release, a key's holders are stored in the order of the rule, which a stable sort keeps.
-        probes, holders = hits
-        numbering = self._view.numbering
-        places = probes * len(numbering.releases) + numbering.release_of(holders)
-        order = sorting_order(places)
-        probes, holders, places = probes[order], holders[order], places[order]
-        start = np.flatnonzero(starts_of_runs(probes))
-        probes = rows = probes[start]
-        if edges is not None:
-            counts = edges[probes + 1] - edges[probes]
-            rows, probes, start = expand(edges[probes], counts), probes.repeat(counts), start.repeat(counts)
-        asking = documents[rows].astype(np.int64)
-        stop = places.searchsorted(probes * len(numbering.releases) + numbering.release_of(asking))
-        questions = _Questions(asking, start, stop).only(start < stop)
+        places, sorted_holders = sort_entries(_places(probes, holders, bases), holders.view(np.uint64))
+        holders = sorted_holders.view(np.int64)
+        edges = np.empty(0, np.int64) if distinct is keys else np.append(np.flatnonzero(starts), len(keys))
+        questions = _Questions(*_questions(places.view(np.int64), edges, documents, bases))
         if not is_verified(self._view.rule, band):
             self._emit(questions.documents, holders[questions.start])
             return
@@ -142,3 +133,45 @@ class Screen:
         self.crowded_keys += len(np.unique(key[gives_up]))
         is_open: Array = (found < 0) & ~gives_up & (seen < questions.stop - questions.start)
         return is_open
+
+
+@kernel
+def _places(probes: Indices, holders: Indices, bases: Indices) -> Keys:
+    """Numbers that order the holders by probe, and then by release."""
+    places, release = np.empty(len(probes), np.uint64), 0
+    for at, holder in enumerate(holders):
+        release = _release_of(bases, holder, release)
+        places[at] = probes[at] << _RELEASE_BITS | release
+    return places
+
+
+@kernel
+def _questions(places: Indices, edges: Indices, documents: Array, bases: Indices) -> Indices:
+    """The columns of `_Questions`. Probe p is the key of `documents[edges[p] : edges[p + 1]]`, or of one."""
+    out = np.empty((3, len(documents) if len(edges) else len(places)), np.int64)
+    count = release = 0
+    for start in range(len(places)):
+        probe = places[start] >> _RELEASE_BITS
+        if start and places[start - 1] >> _RELEASE_BITS == probe:
+            continue
+        stop, limit = start, -1
+        for row in range(edges[probe], edges[probe + 1]) if len(edges) else range(probe, probe + 1):
+            release = _release_of(bases, documents[row], release)
+            if limit != probe << _RELEASE_BITS | release:
+                stop, limit = start, probe << _RELEASE_BITS | release
+                while stop < len(places) and places[stop] < limit:
+                    stop += 1
+            out[0, count], out[1, count], out[2, count] = documents[row], start, stop
+            count += start < stop
+    return out[:, :count]
+
+
+@inlined
+def _release_of(bases: Indices, number: int, guess: int) -> int:
+    if bases[guess] <= number < bases[guess + 1]:
+        return guess
+    low, high = 0, len(bases) - 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if bases[middle] <= number else (low, middle)
+    return low

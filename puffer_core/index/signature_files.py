@@ -7,6 +7,8 @@ import numpy as np
 from puffer_core.index.arrays import Array, Indices, Keys, runs_of
 from puffer_core.index.layout import SignatureFile
 from puffer_core.index.rows import CHECKSUM_BYTES, add_checksums, checked_windows, salt_of
+from puffer_core.jit import kernel_without_allocation
+from puffer_core.signatures.lanes import copy
 from puffer_core.storage import Store
 
 
@@ -47,15 +49,19 @@ def read_signatures(
     out: Stored,
 ) -> None:
     """Put the rows at sorted `positions` of one release at `places` of `out`."""
-    width = out.signatures.shape[1]
     size = row_bytes(signature_bytes, ranked)
-    whole_rows = out.signatures.view(f"V{width}")[:, 0] if width else None
     firsts = np.cumsum([0, *(file.documents for file in files)])
     for number, run in runs_of(firsts.searchsorted(positions, "right") - 1):
         for window in checked_windows(store, files[number].blob, 0, size, positions[run] - firsts[number]):
             into = places[run][window.asked]
-            if whole_rows is not None:
-                stored = np.ndarray(len(window.words), f"V{width}", window.words, strides=(size,))
-                whole_rows[into] = stored[window.rows]
+            _copy_rows(window.words.view(np.uint8), window.rows, out.signatures, into)
             if ranked:
                 out.ranks[into] = window.words[window.rows, -2]
+
+
+@kernel_without_allocation
+def _copy_rows(source: Array, rows: Indices, target: Array, places: Indices) -> None:
+    """As many bytes of each row as `target` is wide."""
+    width = target.shape[1]
+    for at in range(len(rows)):
+        copy(target, places[at] * width, source, rows[at] * source.shape[1], width)

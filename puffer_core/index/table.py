@@ -114,8 +114,8 @@ class SectionReader:
             if self._wanted is None:
                 keys, values = blocks["keys"].flatten()[:count], blocks["values"].flatten()[:count]
             else:
-                where = np.divmod(_wanted_entries(blocks["values"], count, self._wanted), BLOCK)
-                keys, values = blocks["keys"][where], blocks["values"][where]
+                where = _wanted_entries(blocks["values"], count, self._wanted)
+                keys, values = entries_at(blocks["keys"], where), entries_at(blocks["values"], where)
             inside = between(keys, low, high)
             yield keys[inside], values[inside]
 
@@ -129,6 +129,15 @@ def sections_of(
         for section in part.sections
         if section.band == span.band and section.first <= span.high and span.low <= section.last
     ]
+
+
+@kernel
+def entries_at(blocks: Array, entries: Array) -> Array:
+    """`blocks` is the keys or the values of some blocks, and `entries` count on through them."""
+    found = np.empty(len(entries), blocks.dtype)
+    for at, entry in enumerate(entries):
+        found[at] = blocks[entry // BLOCK, entry % BLOCK]
+    return found
 
 
 def _without(column: Array, rows: Indices) -> Array:
@@ -148,8 +157,8 @@ def _copy_around(column: Array, rows: Indices, out: Array) -> None:
 
 
 @kernel
-def _wanted_entries(values: Array, count: int, wanted: Array) -> Indices:
-    found = np.empty(values.size + 1, np.int64)
+def _wanted_entries(values: Array, count: int, wanted: Array) -> Array:
+    found = np.empty(values.size + 1, np.uint32)
     total = np.uint64(0)
     for block in range(len(values)):
         for at in range(min(BLOCK, count - block * BLOCK)):

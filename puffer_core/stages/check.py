@@ -14,7 +14,7 @@ from puffer_core.index.log import manifest_path
 from puffer_core.index.manifest import OWN_RELEASE, Manifest, Release
 from puffer_core.results import CheckReport, Problem
 from puffer_core.stages.publish import MARKER, is_published
-from puffer_core.stages.records import ReleaseRecord, data_path, record_path
+from puffer_core.stages.records import ReleaseRecord, data_folder, data_path, record_path
 from puffer_core.stages.site import Site
 from puffer_core.stages.tables import read_table
 from puffer_core.storage import Blob
@@ -103,7 +103,7 @@ class _Checker:
             yield from (
                 Problem(path=path, problem=text, **about) for path, text in self._removals(release, record)
             )
-        if release.publishes and not release.blocked:
+        if release.has_files:
             yield from self._published(release, record)
 
     def _removals(self, release: Release, record: ReleaseRecord) -> Iterator[tuple[str, str]]:
@@ -136,14 +136,14 @@ class _Checker:
         """Files that a withdrawal should have deleted. Files that PUFFER never wrote are no problem."""
         for entry in self.head.unpublished:
             live = self.head.find(entry.release)
-            if live and live.publishes and not live.blocked:
+            if live and live.has_files:
                 continue
             published = {MARKER}
             for record_id in entry.retired:
                 with suppress(DamageError):
                     published.update(file.path for file in self.site.record(record_id).files)
-            folder = data_path(entry.release, "")
-            for found in self.store.walk(folder[:-1]):
-                if found.path.removeprefix(folder) in published:
+            folder = data_folder(entry.release)
+            for found in self.store.walk(folder):
+                if found.path.removeprefix(f"{folder}/") in published:
                     problem = "belongs to a withdrawn release"
                     yield Problem(path=found.path, problem=problem, kind="published", release=entry.release)

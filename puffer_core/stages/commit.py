@@ -6,13 +6,14 @@ from msgspec.structs import replace
 
 from puffer_core.index.layout import segment_path
 from puffer_core.index.manifest import Manifest, Release
-from puffer_core.results import Restoration
+from puffer_core.results import IngestReport, Restoration
 from puffer_core.stages.dedup import level_0
 from puffer_core.stages.ingest_job import IngestJob
 from puffer_core.stages.plan import standing
+from puffer_core.stages.records import ReleaseRecord, data_folder
 from puffer_core.stages.revise import Reviser
 from puffer_core.stages.settle import settle_unfinished
-from puffer_core.stages.site import new_commit
+from puffer_core.stages.site import Site, new_commit
 from puffer_core.stages.write import written_record
 
 
@@ -54,3 +55,41 @@ def commit_release(job: IngestJob) -> Committed:
 
     attempt.commit(change)
     return result
+
+
+def report_of(site: Site, committed: Committed) -> IngestReport:
+    outcome, release, restoration = committed
+    release, record = site.on_head(lambda head: _as_it_stands(site, head, committed))
+    head = site.log.seen()
+    url = site.store.url
+    folder = f"{url}/{data_folder(release.name)}"
+    return IngestReport(
+        release=release.name,
+        outcome=outcome,
+        documents=release.documents,
+        kept=release.kept,
+        removed_internal=release.removed_internal,
+        removed_historical=release.removed_historical,
+        quarantined=record.quarantined,
+        empty=record.empty,
+        crowded_keys=record.crowded_keys,
+        files=sum(file.source is not None for file in record.files),
+        skipped=record.skipped,
+        output=folder if release.publishes and outcome != "dry_run" else None,
+        quarantine_files=[f"{url}/{file.quarantine.path}" for file in record.files if file.quarantine],
+        input_digest=record.input_digest,
+        rule=head.settings.rule,
+        manifest_version=head.version,
+        commit=None if outcome == "dry_run" else release.commit,
+        device=record.device,
+        code_version=record.code_version,
+        run_id=record.run_id,
+        restoration=restoration,
+        seconds=record.seconds,
+    )
+
+
+def _as_it_stands(site: Site, head: Manifest, committed: Committed) -> tuple[Release, ReleaseRecord]:
+    """Another writer may already have revised or withdrawn it."""
+    current = next((other for other in head.releases if other.id == committed.release.id), committed.release)
+    return current, site.record(current.record)

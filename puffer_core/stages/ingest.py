@@ -10,13 +10,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from puffer_core.errors import UsageError
-from puffer_core.index.manifest import Manifest, Release
+from puffer_core.index.manifest import Release
 from puffer_core.options import AddOptions, IngestOptions, KeysOptions, locations
 from puffer_core.results import IngestReport
 from puffer_core.rule import Rule
 from puffer_core.signatures import open_signer
 from puffer_core.stages.attempt import Attempt, Budget, restarting
-from puffer_core.stages.commit import Committed, commit_release
+from puffer_core.stages.commit import Committed, commit_release, report_of
 from puffer_core.stages.creation import Wanted, ensure_corpus
 from puffer_core.stages.dedup import DEDUP
 from puffer_core.stages.ingest_job import IngestJob
@@ -30,7 +30,7 @@ from puffer_core.stages.plan import (
     require_columns,
     standing,
 )
-from puffer_core.stages.records import Reading, ReleaseRecord, data_path
+from puffer_core.stages.records import Reading
 from puffer_core.stages.runners import run_stages
 from puffer_core.stages.screen import SCREEN
 from puffer_core.stages.settle import settle, settle_unfinished
@@ -70,7 +70,7 @@ def tasks_of(plan: IngestPlan | None, at_least: int = 1) -> dict[str, int]:
 
 
 def ingest(site: Site, options: IngestOptions, wanted: Wanted) -> IngestReport:
-    if options.dry_run and site.log.find_head() is None:
+    if options.dry_run and not site.log.exists():
         return _in_empty_corpus(site, wanted, lambda empty: ingest(empty, options, wanted))
     runner, budget = options.runner, Budget.of(options)
     slots = runner.slots if runner else 1
@@ -122,50 +122,11 @@ def finish(site: Site, name: str, budget: Budget, moved_to: Sequence[str]) -> No
     settle_unfinished(site, budget)
 
 
-def report_of(site: Site, committed: Committed) -> IngestReport:
-    outcome, release, restoration = committed
-    release, record = site.on_head(lambda head: _as_it_stands(site, head, committed))
-    head = site.log.seen()
-    url = site.store.url
-    return IngestReport(
-        release=release.name,
-        outcome=outcome,
-        documents=release.documents,
-        kept=release.kept,
-        removed_internal=release.removed_internal,
-        removed_historical=release.removed_historical,
-        quarantined=record.quarantined,
-        empty=record.empty,
-        crowded_keys=record.crowded_keys,
-        files=sum(file.source is not None for file in record.files),
-        skipped=record.skipped,
-        output=f"{url}/{data_path(release.name, '')[:-1]}"
-        if release.publishes and outcome != "dry_run"
-        else None,
-        quarantine_files=[f"{url}/{file.quarantine.path}" for file in record.files if file.quarantine],
-        input_digest=record.input_digest,
-        rule=head.settings.rule,
-        manifest_version=head.version,
-        commit=None if outcome == "dry_run" else release.commit,
-        device=record.device,
-        code_version=record.code_version,
-        run_id=record.run_id,
-        restoration=restoration,
-        seconds=record.seconds,
-    )
-
-
 def _conclude(site: Site, plan: IngestPlan, budget: Budget, committed: Committed) -> IngestReport:
     report = report_of(site, committed)
     if not plan.dry_run:
         finish(site, plan.release, budget, [*plan.inputs_at, *_folders_of(plan)])
     return report
-
-
-def _as_it_stands(site: Site, head: Manifest, committed: Committed) -> tuple[Release, ReleaseRecord]:
-    """Another writer may already have revised or withdrawn it."""
-    current = next((other for other in head.releases if other.id == committed.release.id), committed.release)
-    return current, site.record(current.record)
 
 
 def _plan(site: Site, options: AddOptions, reading: Reading) -> IngestPlan:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from puffer_core.errors import DamageError
 from puffer_core.index.manifest import Manifest, Release
-from puffer_core.stages.records import FileRecord, data_path
+from puffer_core.stages.records import FileRecord, data_folder, data_path
 from puffer_core.stages.site import TRIES, Site
 from puffer_core.storage import Blob
 
@@ -55,8 +55,8 @@ def publish(site: Site, name: str, distrust: bool = False) -> list[str]:
     raise TimeoutError(f"Release {name!r} kept changing while it was being published. Try again.")
 
 
-def expected_marker(site: Site, head: Manifest, release: Release | None) -> Marker | None:
-    if release is None or not release.publishes or release.blocked:
+def _expected_marker(site: Site, head: Manifest, release: Release | None) -> Marker | None:
+    if release is None or not release.has_files:
         return None
     files = [(file, file.published) for file in site.record(release.record).files]
     marked = [
@@ -65,14 +65,14 @@ def expected_marker(site: Site, head: Manifest, release: Release | None) -> Mark
     return Marker(release.name, release.commit, head.version, marked)
 
 
-def decode_marker(stored: bytes | None) -> Marker | None:
+def _decode_marker(stored: bytes | None) -> Marker | None:
     try:
         return msgspec.json.decode(stored or b"", type=Marker)
     except (msgspec.DecodeError, UnicodeError):
         return None
 
 
-def agrees(found: Marker | None, expected: Marker | None) -> bool:
+def _agrees(found: Marker | None, expected: Marker | None) -> bool:
     if found is None or expected is None:
         return found is expected
     return replace(found, manifest_version=expected.manifest_version) == expected
@@ -80,8 +80,8 @@ def agrees(found: Marker | None, expected: Marker | None) -> bool:
 
 def is_published(site: Site, head: Manifest, name: str) -> bool:
     """By its marker alone."""
-    found = decode_marker(site.store.find(data_path(name, MARKER)))
-    return agrees(found, expected_marker(site, head, head.find(name)))
+    found = _decode_marker(site.store.find(data_path(name, MARKER)))
+    return _agrees(found, _expected_marker(site, head, head.find(name)))
 
 
 def _is_current(site: Site, seen: Manifest, name: str) -> bool:
@@ -100,13 +100,13 @@ class _Publisher:
     def __init__(self, site: Site, head: Manifest, name: str, stored: bytes | None) -> None:
         self.site, self.store, self.head, self.name, self.stored = site, site.store, head, name, stored
         self.release = head.find(name)
-        self.found, self.expected = decode_marker(stored), expected_marker(site, head, self.release)
+        self.found, self.expected = _decode_marker(stored), _expected_marker(site, head, self.release)
         files = site.record(self.release.record).files if self.release and self.expected else []
         self.wanted = {file.path: file.published for file in files if file.published}
 
     def run(self, distrust: bool) -> list[str]:
-        prefix = data_path(self.name, "")
-        present = {found.path.removeprefix(prefix): found.size for found in self.store.walk(prefix[:-1])}
+        folder = data_folder(self.name)
+        present = {found.path.removeprefix(f"{folder}/"): found.size for found in self.store.walk(folder)}
         marked = {f.path: (f.xxh3_128, present.get(f.path)) for f in (self.found.files if self.found else ())}
         due = [path for path, blob in self.wanted.items() if marked.get(path) != (blob.digest, blob.size)]
         if distrust:
@@ -116,7 +116,7 @@ class _Publisher:
                 for path, ok in zip(trusted, self.store.each(self._is_in_place, trusted), strict=True)
                 if not ok
             ]
-        if self.expected and not due and agrees(self.found, self.expected):
+        if self.expected and not due and _agrees(self.found, self.expected):
             return []
 
         retired = self._fence()

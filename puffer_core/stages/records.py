@@ -109,5 +109,9 @@ def record_path(record_id: str) -> str:
     return f"releases/{record_id}.json"
 
 
+def data_folder(release: str) -> str:
+    return f"data/{release}"
+
+
 def data_path(release: str, path: str) -> str:
-    return f"data/{release}/{path}"
+    return f"{data_folder(release)}/{path}"

@@ -6,7 +6,8 @@ from contextlib import suppress
 from puffer_core.errors import DamageError, InputError
 from puffer_core.index.manifest import Manifest
 from puffer_core.stages.attempt import Attempt, Budget, restarting
-from puffer_core.stages.publish import expected_marker, is_published, publish
+from puffer_core.stages.publish import is_published, publish
+from puffer_core.stages.records import data_path
 from puffer_core.stages.site import Site, new_commit
 
 
@@ -23,15 +24,15 @@ def settle_unfinished(site: Site, budget: Budget) -> None:
     """Finish what other writers left. One release that cannot be finished holds up no other."""
     head = site.log.seen()
     for entry in head.unpublished:
-        if entry not in site.published:
-            with suppress(InputError, DamageError):
-                # A marker is written last, so it vouches for all the rest. A withdrawal leaves no such sign.
-                if expected_marker(site, head, head.find(entry.release)) and is_published(
-                    site, head, entry.release
-                ):
-                    site.published.add(entry)
-                else:
-                    settle(site, entry.release, budget)
+        if entry in site.published:
+            continue
+        with suppress(InputError, DamageError):
+            release = head.find(entry.release)
+            # A marker is written last, so it vouches for all the rest. A withdrawal leaves no such sign.
+            if release and release.has_files and is_published(site, head, entry.release):
+                site.published.add(entry)
+            else:
+                settle(site, entry.release, budget)
 
 
 def rewrite_files(site: Site, name: str, paths: set[str], budget: Budget, moved_to: Sequence[str]) -> None:
@@ -55,6 +56,6 @@ def rewrite_files(site: Site, name: str, paths: set[str], budget: Budget, moved_
 
             attempt.commit(change)
             if lost := publish(site, name):
-                raise site.store.damaged(f"data/{name}/{lost[0]}", "is missing or damaged")
+                raise site.store.damaged(data_path(name, lost[0]), "is missing or damaged")
 
     restarting(run)

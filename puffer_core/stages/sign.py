@@ -1,7 +1,8 @@
 """Stage: read a slice of files and sign their documents."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -16,14 +17,17 @@ from puffer_core.index.signature_files import ranks_of
 from puffer_core.options import Scorer
 from puffer_core.stages.chunks import Batch, ChunkWriter, SignedChunk, problem_column
 from puffer_core.stages.ingest_job import IngestJob
-from puffer_core.stages.inputs import SMALL_INPUT, open_input
+from puffer_core.stages.inputs import SMALL_INPUT, Opened, open_input
 from puffer_core.stages.job import Stage
 from puffer_core.stages.plan import weight_of
 from puffer_core.stages.records import FileRecord
-from puffer_core.threads import in_background, in_order
+from puffer_core.threads import chained, in_background, in_order
+
+Records = tuple[DocumentFile, pa.Table, int]  # a batch of a file's records, and its first row
 
 KEYS_FILE = "keys"  # the one "file" of a release that came as keys
 _EXPANSION = 8  # a generous guess at decoded bytes for each stored byte
+_BATCHES_AHEAD = 3
 _scoring = threading.Lock()  # a user's model is rarely safe to call from two threads
 
 
@@ -39,9 +43,9 @@ def sign(job: IngestJob, shard: int, threads: int) -> SignedSlice:
     # One reader feeds several signers, and a slice that outweighs the others gets more of them.
     share = -(-attempt.workers * weight_of(job.plan.files[start:stop]) // job.plan.weight)
     threads = max(threads, share)
-    files: list[FileRecord] = []
+    files: dict[int, FileRecord] = {}
 
-    def sign_batch(item: tuple[DocumentFile, pa.Table, int]) -> Batch:
+    def sign_batch(item: Records) -> Batch:
         file, records, first_row = item
         texts, ids, scores, problems = file.extract(
             records, first_row, reading.columns, reading.bad_rows != "error"
@@ -52,44 +56,43 @@ def sign(job: IngestJob, shard: int, threads: int) -> SignedSlice:
         return Batch(*attempt.signer.sign(texts), ranks, ids, problem_column(problems, len(texts)))
 
     chunks = ChunkWriter(attempt, threads)
-    for batch in in_order(sign_batch, _read(job, range(start, stop), files.append), threads):
+    for batch in in_order(sign_batch, _read(job, range(start, stop), threads, files), threads):
         chunks.add(batch)
         job.advance(SIGN.name, len(batch.keys), None)
-    return SignedSlice(files, chunks.flush(), attempt.signer.device)
+    return SignedSlice([files[at] for at in range(start, stop)], chunks.flush(), attempt.signer.device)
 
 
 def sign_keys(job: IngestJob, batches: Iterable[Any]) -> SignedSlice:
     """Stands in for `sign` when the keys were computed elsewhere."""
     chunks, digest, rows = ChunkWriter(job.attempt, job.attempt.workers), xxhash.xxh3_128(), 0
-    for keys in batches:
-        if not isinstance(keys, np.ndarray) or keys.dtype != np.uint64 or keys.shape[1:] != (job.rule.bands,):
-            found = (
-                f"{keys.dtype} of shape {keys.shape}" if isinstance(keys, np.ndarray) else type(keys).__name__
-            )
-            raise UsageError(
-                f"Keys must be uint64 arrays of shape (documents, {job.rule.bands}); got {found}."
-            )
-        # A caller may fill the same array again for its next batch.
-        keys = np.array(keys, order="C", copy=None if isinstance(batches, list) else True)
-        digest.update(keys.data)
-        rows += len(keys)
-        chunks.add(Batch(keys, np.empty((len(keys), 0), np.uint8)))
-        job.advance(SIGN.name, len(keys), None)
-    return SignedSlice([FileRecord(KEYS_FILE, None, digest.hexdigest(), rows)], chunks.flush(), "cpu")
+    with ThreadPoolExecutor(1) as hasher:
+        for batch in batches:
+            _require_keys(batch, job.rule.bands)
+            # A caller may fill the same array again for its next batch.
+            keys = np.array(batch, order="C", copy=None if isinstance(batches, list) else True)
+            hasher.submit(digest.update, keys.data)
+            rows += len(keys)
+            chunks.add(Batch(keys, np.empty((len(keys), 0), np.uint8)))
+            job.advance(SIGN.name, len(keys), None)
+        signed = chunks.flush()
+    return SignedSlice([FileRecord(KEYS_FILE, None, digest.hexdigest(), rows)], signed, "cpu")
 
 
-def _read(
-    job: IngestJob, numbers: range, finished: Callable[[FileRecord], None]
-) -> Iterator[tuple[DocumentFile, pa.Table, int]]:
-    """Each batch of records, with its file and its first row."""
+def _require_keys(keys: object, bands: int) -> None:
+    if not isinstance(keys, np.ndarray) or keys.dtype != np.uint64 or keys.shape[1:] != (bands,):
+        found = f"{keys.dtype} of shape {keys.shape}" if isinstance(keys, np.ndarray) else type(keys).__name__
+        raise UsageError(f"Keys must be uint64 arrays of shape (documents, {bands}); got {found}.")
+
+
+def _read(job: IngestJob, numbers: range, threads: int, files: dict[int, FileRecord]) -> Iterator[Records]:
+    """Adds each file to `files` once it has been read."""
     attempt, plan, sources = job.attempt, job.plan, job.site.sources
     batch_bytes = attempt.fits(16, attempt.signer.batch_bytes)
     # Short texts are outweighed by their signatures.
     most_rows = attempt.fits(8 * (8 * job.rule.bands + job.rule.signature_bytes), 1 << 20)
-    ahead = min(len(numbers), attempt.fits(4 * SMALL_INPUT, job.store.concurrency))
-    contents = in_order(lambda number: open_input(sources, plan.files[number].source), numbers, ahead)
     is_small = job.writes_files and plan.weight * _EXPANSION < attempt.budget.memory // 4
-    for number, content in zip(numbers, contents, strict=True):
+
+    def read_file(number: int, content: Opened) -> Generator[Records, None, None]:
         path, source = plan.files[number].path, plan.files[number].source
         held = is_small and attempt.scratch.reserve(source.size)
         tables: list[pa.Table] = []
@@ -105,7 +108,13 @@ def _read(
                 rows += len(records)
         if held:
             job.decoded[number] = file, tables
-        finished(FileRecord(path, source, digest(), rows))
+        files[number] = FileRecord(path, source, digest(), rows)
+
+    ahead = min(len(numbers), attempt.fits(4 * SMALL_INPUT, job.store.concurrency))
+    contents = in_order(lambda number: open_input(sources, plan.files[number].source), numbers, ahead)
+    # A small release is one slice, which a single reader could not keep busy.
+    readers = min(len(numbers), threads) if is_small else 1
+    return chained(map(read_file, numbers, contents), readers, _BATCHES_AHEAD)
 
 
 def _score(scorer: Scorer | None, texts: pa.Array) -> Array:

@@ -18,10 +18,10 @@ from puffer_core.results import IngestReport, Report, WithdrawReport
 from puffer_core.rule import Rule
 from puffer_core.signatures import open_signer
 from puffer_core.stages.attempt import FOLDERS, Attempt, Budget, end_attempt
-from puffer_core.stages.commit import Committed, commit_release
+from puffer_core.stages.commit import Committed, commit_release, report_of
 from puffer_core.stages.compact import MERGE, CompactJob, commit_merges
 from puffer_core.stages.creation import Wanted
-from puffer_core.stages.ingest import finish, ingest, plan_ingest, report_of, tasks_of
+from puffer_core.stages.ingest import finish, ingest, plan_ingest, tasks_of
 from puffer_core.stages.ingest_job import IngestJob
 from puffer_core.stages.runners import run_task
 from puffer_core.stages.settle import settle_unfinished
@@ -32,6 +32,8 @@ from puffer_core.storage import Traffic
 from puffer_core.version import __version__
 
 Options = TypeVar("Options", bound=Resources)
+
+MOST_DIGESTS = 100
 
 
 class Ticket(Report, frozen=True, kw_only=True):
@@ -67,9 +69,6 @@ class TaskReport(Report, frozen=True, kw_only=True):
         return f"shards done: {self.shards}.{signed} Corpus: {read:,.1f} MB read, {written:,.1f} MB written."
 
 
-MOST_DIGESTS = 100
-
-
 def begin_step(site: Site, run_id: str, asked_at: datetime | None = None) -> None:
     """Fix which commits came before a run, ahead of anything that can fail.
 
@@ -86,7 +85,7 @@ def begin_step(site: Site, run_id: str, asked_at: datetime | None = None) -> Non
 
 def plan_step(site: Site, options: IngestOptions, wanted: Wanted, min_tasks: int = 1) -> Ticket:
     """`options.run_id` must be set. Raises `SupersededError` for a run that later commits made obsolete."""
-    if options.dry_run and site.log.find_head() is None:
+    if options.dry_run and not site.log.exists():
         return Ticket(attempt=None, tasks=tasks_of(None), manifest_version=0, release=options.release)
     plan, same, created = plan_ingest(site, options, wanted, min_tasks)
     budget, attempt = Budget.of(on_any_worker(options)), None

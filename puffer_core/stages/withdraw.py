@@ -105,7 +105,7 @@ class _Withdrawing:
             outcome=outcome,
             commit=release.commit,
             documents=release.documents,
-            kept=release.kept if release.publishes and not release.blocked else 0,
+            kept=release.kept if release.has_files else 0,
             files_deleted=files,
             manifest_version=0,
             reason=self._options.reason,

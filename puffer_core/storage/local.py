@@ -1,7 +1,7 @@
 """A store in a local folder.
 
 Nothing counts until a `create` or a `promote` names it, and those first wait for all earlier writes to be
-durable. So a large file reaches the disk while the next stage computes.
+durable. So a file reaches the disk while the next stage computes.
 """
 
 import mmap
@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 
 UNFINISHED = ".tmp"
 _FOLDER_TRIES = 8
-_SYNCS_IN_BACKGROUND = 1 << 20  # bytes
+_SMALLEST_MAPPING = 256 << 10  # fewer bytes are quicker to copy
 _MOST_SYNCING = 16
 
 
@@ -48,7 +48,7 @@ class LocalStore(Store):
             if (size := os.fstat(descriptor).st_size) != blob.size:
                 raise self.damaged(blob.path, f"has {size} bytes, not {blob.size}")
             for start, stop in ranges:
-                if stop - start < 1 << 16:
+                if stop - start < _SMALLEST_MAPPING:
                     yield os.pread(descriptor, stop - start, start)
                     continue
                 page = start - start % mmap.ALLOCATIONGRANULARITY
@@ -80,7 +80,8 @@ class LocalStore(Store):
 
     @contextmanager
     def stream(self, path: str) -> Iterator[Write]:
-        with self._draft(path, os.replace, may_lag=True) as write:
+        # A crash must not leave half a file where a whole one was.
+        with self._draft(path, os.replace, may_lag=not os.path.exists(self._full(path))) as write:
             yield write
 
     def create(self, path: str, data: bytes) -> None:
@@ -127,7 +128,7 @@ class LocalStore(Store):
                 yield file.write
                 file.flush()
                 self.count(written=file.tell())
-                if may_lag and file.tell() >= _SYNCS_IN_BACKGROUND:
+                if may_lag:
                     place(draft, target)
                     self._await_syncs(leaving=_MOST_SYNCING)
                     self._syncing[path] = in_background(

@@ -6,7 +6,8 @@ import pytest
 from puffer_core.index.layout import Span
 from puffer_core.index.merge import Feed, earliest_only, merged
 from puffer_core.index.probe import Probes
-from puffer_core.index.table import BLOCK, sections_of
+from puffer_core.index.scratch import Scratch
+from puffer_core.index.table import BLOCK, Entries, sections_of
 from puffer_core.storage.local import LocalStore
 from tests.index.support import LAST_KEY, write_table
 
@@ -54,7 +55,7 @@ def test_a_bitmap_chooses_entries_by_value(store):
     assert pairs(found) == pairs([(keys[wanted[values]], values[wanted[values]])])
 
 
-@pytest.mark.parametrize("count", [1, 30, 20_000])
+@pytest.mark.parametrize("count", [1, 30, 300, 20_000])
 def test_probes_find_every_holder_of_their_keys(store, count):
     rng = np.random.default_rng(count)
     keys, values = keys_with_repeats(rng, 5000), np.arange(5000, dtype=np.uint32)
@@ -83,3 +84,26 @@ def test_a_merge_splits_no_key_and_keeps_the_order_of_its_tables(store, batch_en
     assert pairs(batch[1:] for batch in batches) == sorted(pairs(tables), key=lambda pair: pair[0])
     lowest = dict(sorted(pairs(tables), reverse=True))
     assert pairs(earliest_only(batch)[1:] for batch in batches) == sorted(lowest.items())
+
+
+@pytest.mark.parametrize("room", [0, 1 << 20])
+def test_scratch_tables_merge_alike_from_memory_and_from_the_store(store, room):
+    rng, scratch, span = np.random.default_rng(0), Scratch(store, room), Span(1, 2**62, 2**63)
+    tables = [(keys_with_repeats(rng, 2000), rng.permutation(2000).astype(np.uint32)) for _ in range(2)]
+    parts = [
+        scratch.put(f"t{at}", [Entries(0, *tables[0]), Entries(1, *one)], 1) for at, one in enumerate(tables)
+    ]
+    feeds = [Feed(section) for part in parts for section in scratch.sections(part, np.dtype("<u4"), span)]
+    expected = sorted(
+        (pair for pair in pairs(tables) if span.low <= pair[0] <= span.high), key=lambda p: p[0]
+    )
+    assert pairs(batch[1:] for batch in merged(store, feeds, span, 300)) == expected
+    assert len(store.walk("")) == (0 if room else 2)
+
+
+@pytest.mark.parametrize("rows", [[], [0], [4], [1, 2], [0, 1, 2, 3, 4]])
+def test_entries_can_be_left_out(rows):
+    entries = Entries(0, np.arange(10, 15, dtype=np.uint64), np.arange(5, dtype=np.uint32))
+    assert pairs([entries.without(np.array(rows, np.int64))[1:]]) == [
+        (10 + at, at) for at in range(5) if at not in rows
+    ]
