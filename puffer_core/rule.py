@@ -10,6 +10,7 @@ import msgspec
 
 from puffer_core.errors import UsageError
 from puffer_core.signatures import SIMHASH_BITS, Texts, band_keys
+from puffer_core.signatures.chances import minhash_chance, simhash_chance
 from puffer_core.signatures.tokenizer import fetch_tokenizer_json
 
 if TYPE_CHECKING:
@@ -115,9 +116,7 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     def match_chance(self, similarity: float) -> float:
         """The chance that two documents match, from their Jaccard similarity (for SimHash, their cosine)."""
         _require_share("similarity", similarity, 0)
-        if self.method == "simhash":
-            return _at_least(self.needed, self.positions, 1 - math.acos(similarity) / math.pi)
-        return _minhash_chance(self, similarity)
+        return (simhash_chance if self.method == "simhash" else minhash_chance)(self, similarity)
 
     def differences(self, other: Rule) -> list[str]:
         """One line for each field that differs, this rule's value first."""
@@ -203,32 +202,6 @@ def _fields_for(threshold: float) -> dict[str, Any]:
     shapes += [(bands, 4) for bands in range(8, 33)] + [(bands, 3) for bands in range(8, 65)]
     bands, rows = next((bands, rows) for bands, rows in shapes if (1 - threshold**rows) ** bands <= 0.25)
     return {"bands": bands, "rows": rows, "verify": threshold}
-
-
-def _binomial(trials: int, chance: float) -> list[float]:
-    return [math.comb(trials, n) * chance**n * (1 - chance) ** (trials - n) for n in range(trials + 1)]
-
-
-def _at_least(successes: int, trials: int, chance: float) -> float:
-    return min(1.0, sum(_binomial(trials, chance)[max(successes, 0) :]))
-
-
-def _minhash_chance(rule: Rule, similarity: float) -> float:
-    """Bands and verification read the same hashes, so their chances cannot be multiplied."""
-    whole_band = similarity**rule.rows
-    if not rule.verifies:
-        return 1.0 - (1 - whole_band) ** rule.bands
-    agree = similarity + (1 - similarity) / 256  # unequal hashes share their stored byte once in 256
-    broken_band = _binomial(rule.rows, agree)
-    broken_band[-1] -= whole_band
-    # no_band[n]: the chance that n bytes agree and no band does.
-    no_band = _binomial(rule.hashes - rule.bands * rule.rows, agree)
-    for _ in range(rule.bands):
-        before, no_band = no_band, [0.0] * (len(no_band) + rule.rows)
-        for so_far, chance in enumerate(before):
-            for more, band_chance in enumerate(broken_band):
-                no_band[so_far + more] += chance * band_chance
-    return max(0.0, _at_least(rule.needed, rule.hashes, agree) - sum(no_band[rule.needed :]))
 
 
 def _require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:

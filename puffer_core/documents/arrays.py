@@ -11,6 +11,8 @@ Bytes = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 Integers = NDArray[np.int64]
 
+STRINGS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+VIEWS = (pa.string_view(), pa.binary_view())
 WIDE_OFFSETS = {kind.id for kind in (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()))}
 
 

@@ -13,8 +13,8 @@ from puffer_core.documents import limits
 from puffer_core.documents.arrow_messages import FILE_MAGIC, batch_headers, decoded_bytes
 from puffer_core.documents.base import RecordWriter, Sink
 from puffer_core.documents.columns import Columns
+from puffer_core.documents.grouping import regroup
 from puffer_core.documents.packing import has_type, is_string_dictionary, packed, with_one_dictionary
-from puffer_core.documents.rows import regroup
 from puffer_core.documents.tabular import TabularFile
 from puffer_core.documents.writing import GroupWriter
 

@@ -10,7 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from puffer_core.documents.columns import Columns
-from puffer_core.documents.rows import STEP_BYTES, pick
+from puffer_core.documents.grouping import STEP_BYTES
+from puffer_core.documents.rows import pick
 from puffer_core.errors import InputError
 
 

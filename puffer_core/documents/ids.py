@@ -4,8 +4,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from puffer_core.documents.arrays import strings
-from puffer_core.documents.rows import STRINGS
+from puffer_core.documents.arrays import STRINGS, strings
 from puffer_core.documents.utf8 import as_strings, without_invalid
 
 

@@ -6,9 +6,10 @@ They accept what Python's `json` does, NaN and Infinity included, and a byte ord
 import numpy as np
 
 from puffer_core.documents.arrays import Bytes, Integers
-from puffer_core.documents.json_strings import QUOTE, SPACE, byte_at, unescape
+from puffer_core.documents.json_strings import QUOTE, SPACE, unescape
 from puffer_core.documents.limits import JSON_DEPTH
 from puffer_core.jit import inlined, kernel_without_allocation, subroutine
+from puffer_core.signatures.lanes import get
 
 # What a field holds.
 ABSENT, NULL, STRING, INTEGER, FLOAT, TRUE, FALSE, OBJECT, ARRAY = range(9)
@@ -30,12 +31,12 @@ NO_MATCH = -1
 
 @inlined
 def _peek(data: Bytes, at: int, end: int) -> int:
-    return byte_at(data, at) if at < end else -1
+    return get(data, at) if at < end else -1
 
 
 @inlined
 def _skip_space(data: Bytes, at: int, end: int) -> int:
-    while at < end and IS_SPACE[byte_at(data, at)]:
+    while at < end and IS_SPACE[get(data, at)]:
         at += 1
     return at
 
@@ -84,7 +85,7 @@ def _match_key(names: Integers, field: int, matched: int, out: Bytes, start: int
     if matched == NO_MATCH or matched + end - start >= names.shape[1]:
         return NO_MATCH
     for at in range(start, end):
-        if names[field, matched + at - start] != byte_at(out, at):
+        if names[field, matched + at - start] != get(out, at):
             return NO_MATCH
     return matched + end - start
 

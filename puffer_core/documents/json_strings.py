@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.core import cgutils
 
 from puffer_core.documents.arrays import Bytes
 from puffer_core.jit import inlined, subroutine
+from puffer_core.signatures.lanes import BYTE_LANES, get, instruction, put, read_vector, to_bits, write_vector
 
-LANES = 32
 QUOTE, BACKSLASH, SPACE, LETTER_U = b'"\\ u'
 NOT_HEX = 1 << 16
 
@@ -21,43 +20,27 @@ HEX_DIGITS = np.full(256, NOT_HEX, np.int64)
 HEX_DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _copy_plain(_: Any, source: Any, read: Any, target: Any, write: Any) -> Any:
-    """Copies LANES bytes, and counts those before the first quote, backslash or control character."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), LANES)
-
-        def address(index: int) -> Any:
-            array = context.make_array(signature.args[index])(context, builder, arguments[index])
-            return builder.bitcast(builder.gep(array.data, [arguments[index + 1]]), vector.as_pointer())
-
-        chunk = builder.load(address(0), align=1)
-        builder.store(chunk, address(2), align=1)
-        quotes, backslashes, controls = (
-            builder.icmp_unsigned(operator, chunk, ir.Constant(vector, [byte] * LANES))
-            for operator, byte in (("==", QUOTE), ("==", BACKSLASH), ("<", SPACE))
-        )
-        stops = builder.bitcast(builder.or_(builder.or_(quotes, backslashes), controls), ir.IntType(LANES))
-        return builder.zext(builder.cttz(stops, ir.Constant(ir.IntType(1), 0)), ir.IntType(64))
-
-    return types.int64(source, types.int64, target, types.int64), generate
-
-
-@inlined
-def byte_at(data: Bytes, at: int) -> int:
-    """An unsigned index spares numba its check for a negative one."""
-    return np.int64(data[np.uint64(at)])  # type: ignore[return-value]
+@instruction(types.int64, "aiai")
+def _copy_plain(builder: Any, source: Any, read: Any, target: Any, write: Any) -> Any:
+    """Copies BYTE_LANES bytes, and counts those before the first quote, backslash or control character."""
+    chunk = read_vector(builder, source, read, BYTE_LANES)
+    write_vector(builder, target, write, chunk)
+    quotes, backslashes, controls = (
+        builder.icmp_unsigned(operator, chunk, chunk.type([byte] * BYTE_LANES))
+        for operator, byte in (("==", QUOTE), ("==", BACKSLASH), ("<", SPACE))
+    )
+    stops = to_bits(builder, builder.or_(builder.or_(quotes, backslashes), controls))
+    return builder.cttz(builder.or_(stops, stops.type(1 << BYTE_LANES)), cgutils.true_bit)
 
 
 @inlined
 def _code_unit(data: Bytes, at: int, end: int) -> int:
     """The value of a \\uXXXX at `at`, or at least NOT_HEX."""
-    if at + 6 > end or byte_at(data, at) != BACKSLASH or byte_at(data, at + 1) != LETTER_U:
+    if at + 6 > end or get(data, at) != BACKSLASH or get(data, at + 1) != LETTER_U:
         return NOT_HEX
     unit = 0
     for digit in range(2, 6):
-        unit = unit << 4 | HEX_DIGITS[byte_at(data, at + digit)]
+        unit = unit << 4 | HEX_DIGITS[get(data, at + digit)]
     return unit
 
 
@@ -65,9 +48,9 @@ def _code_unit(data: Bytes, at: int, end: int) -> int:
 def _put_utf8(out: Bytes, write: int, code: int) -> int:
     size = 1 + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000)
     for position in range(size - 1, 0, -1):
-        out[np.uint64(write + position)] = 0x80 | code & 0x3F
+        put(out, write + position, 0x80 | code & 0x3F)
         code >>= 6
-    out[np.uint64(write)] = code if size == 1 else 0xF00 >> size & 0xFF | code
+    put(out, write, code if size == 1 else 0xF00 >> size & 0xFF | code)
     return write + size
 
 
@@ -81,11 +64,11 @@ def unescape(data: Bytes, start: int, end: int, out: Bytes) -> tuple[int, int]:
     """
     read = write = start
     while read < end:
-        byte = byte_at(data, read)
+        byte = get(data, read)
         if byte == BACKSLASH:
-            meaning = ESCAPES[byte_at(data, read + 1) if read + 1 < end else 0]
+            meaning = ESCAPES[get(data, read + 1) if read + 1 < end else 0]
             if meaning:
-                out[np.uint64(write)] = meaning
+                put(out, write, meaning)
                 read, write = read + 2, write + 1
                 continue
             code = _code_unit(data, read, end)
@@ -101,10 +84,10 @@ def unescape(data: Bytes, start: int, end: int, out: Bytes) -> tuple[int, int]:
             return read + 1, write
         elif byte < SPACE:
             return read, -1
-        elif read + LANES <= len(data):
+        elif read + BYTE_LANES <= len(data):
             plain = _copy_plain(data, read, out, write)
             read, write = read + plain, write + plain
         else:
-            out[np.uint64(write)] = byte
+            put(out, write, byte)
             read, write = read + 1, write + 1
     return end, -1

@@ -11,10 +11,10 @@ import pyarrow as pa
 from puffer_core.documents.arrays import one_chunk
 from puffer_core.documents.base import Documents
 from puffer_core.documents.columns import Columns, missing_column
+from puffer_core.documents.grouping import STEP_BYTES, gather
 from puffer_core.documents.json_fields import JsonFields
 from puffer_core.documents.lines import LINES, LineSplitter
 from puffer_core.documents.raw import RawFile
-from puffer_core.documents.rows import STEP_BYTES, gather
 from puffer_core.errors import InputError
 
 # A named field must be in one of this many first lines.

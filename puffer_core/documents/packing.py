@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from puffer_core.documents.arrays import to_arrow, to_numpy, validity
-from puffer_core.documents.rows import STRINGS, VIEWS, weave
+from puffer_core.documents.arrays import STRINGS, VIEWS, to_arrow, to_numpy, validity
+from puffer_core.documents.rows import weave
 
 
 def packed(records: pa.Table) -> pa.RecordBatch:

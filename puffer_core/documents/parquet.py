@@ -10,9 +10,11 @@ import pyarrow.parquet as pq
 from puffer_core.documents import limits
 from puffer_core.documents.base import RecordWriter, Sink
 from puffer_core.documents.columns import Columns
+from puffer_core.documents.grouping import STEP_BYTES, gather
 from puffer_core.documents.parquet_footer import Joiner, read_tail
 from puffer_core.documents.parquet_groups import GroupEncoder
-from puffer_core.documents.rows import STEP_BYTES, gather, pick, row_bytes
+from puffer_core.documents.rows import pick
+from puffer_core.documents.sizes import row_bytes
 from puffer_core.documents.tabular import TabularFile
 from puffer_core.documents.writing import GroupWriter
 

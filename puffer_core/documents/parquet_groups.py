@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from puffer_core.documents.packing import packed
-from puffer_core.documents.rows import value_bytes
+from puffer_core.documents.sizes import value_bytes
 
 LONG_VALUE_BYTES = 256
 # pyarrow calls Hadoop's deprecated LZ4 framing UNKNOWN, and writes only the standard one.

@@ -25,7 +25,7 @@ class RawFile(DocumentFile):
         yield from decompress(self._file, self._codec, max(piece_bytes, 1))
 
     def writer(self, sink: Sink, workers: int) -> AbstractContextManager[RecordWriter]:
-        return GroupWriter(self._encode, sink.write, workers if self._codec else 1).open(self.schema)
+        return GroupWriter(self._encode, sink.write, workers).open(self.schema)
 
     def _encode(self, records: pa.Table) -> bytes | memoryview:
         raw = one_chunk(records["raw"])

@@ -7,11 +7,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from puffer_core.documents import limits
-from puffer_core.documents.arrays import offsets_of, one_chunk, to_numpy, validity
+from puffer_core.documents.arrays import STRINGS, VIEWS, offsets_of, one_chunk, to_numpy, validity
 from puffer_core.documents.base import DocumentFile, Documents
 from puffer_core.documents.columns import Columns, missing_column
 from puffer_core.documents.ids import as_ids
-from puffer_core.documents.rows import STRINGS, VIEWS
 from puffer_core.documents.utf8 import INVALID_UTF8, as_strings, without_invalid
 from puffer_core.errors import InputError
 

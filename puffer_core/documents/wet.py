@@ -22,9 +22,9 @@ from puffer_core.documents.arrays import (
 from puffer_core.documents.base import Documents, RecordWriter, Sink
 from puffer_core.documents.columns import Columns, missing_column
 from puffer_core.documents.compression import compress
+from puffer_core.documents.grouping import STEP_BYTES
 from puffer_core.documents.ids import as_ids
 from puffer_core.documents.raw import RawFile
-from puffer_core.documents.rows import STEP_BYTES
 from puffer_core.documents.utf8 import INVALID_UTF8, as_strings, without_invalid
 from puffer_core.documents.warc import CONVERSION, WARCINFO, WarcRecord, WarcSplitter
 from puffer_core.errors import InputError

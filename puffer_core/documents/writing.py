@@ -1,4 +1,4 @@
-"""Records go out in groups that threads encode side by side."""
+"""Records go out in groups that threads encode side by side, while another writes them in order."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 import pyarrow as pa
 
-from puffer_core.documents.rows import Group, Regrouper
+from puffer_core.documents.grouping import Group, Regrouper
 
 Encoded = TypeVar("Encoded")
 
@@ -23,8 +23,8 @@ class GroupWriter(Generic[Encoded]):
     ) -> None:
         self._encode, self._emit, self._workers = encode, emit, workers
         self._regrouper = Regrouper(GROUP_BYTES)
-        self._pool = ThreadPoolExecutor(max(workers, 1))
-        self._running: deque[tuple[Future[Encoded], int]] = deque()
+        self._encoders, self._emitter = ThreadPoolExecutor(max(workers, 1)), ThreadPoolExecutor(1)
+        self._running: deque[tuple[Future[object], int]] = deque()
         self._has_rows = False
 
     def write(self, records: pa.Table) -> None:
@@ -36,9 +36,10 @@ class GroupWriter(Generic[Encoded]):
         if self._workers <= 1:
             self._emit(self._encode(group.records))
             return
-        self._running.append((self._pool.submit(self._encode, group.records), group.size))
+        encoded = self._encoders.submit(self._encode, group.records)
+        self._running.append((self._emitter.submit(lambda: self._emit(encoded.result())), group.size))
         while sum(size for _, size in self._running) > (self._workers + 2) * GROUP_BYTES:
-            self._emit(self._running.popleft()[0].result())
+            self._running.popleft()[0].result()
 
     @contextmanager
     def open(self, schema: pa.Schema) -> Iterator["GroupWriter[Encoded]"]:
@@ -48,7 +49,10 @@ class GroupWriter(Generic[Encoded]):
             last = [self._encode(group.records) for group in self._regrouper.rest()]
             if not self._has_rows:
                 last = [self._encode(pa.Table.from_batches([], schema))]
-            for encoded in [*(future.result() for future, _ in self._running), *last]:
+            for emitted, _ in self._running:
+                emitted.result()
+            for encoded in last:
                 self._emit(encoded)
         finally:
-            self._pool.shutdown(cancel_futures=True)
+            self._emitter.shutdown(cancel_futures=True)
+            self._encoders.shutdown(cancel_futures=True)

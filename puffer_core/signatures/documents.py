@@ -1,6 +1,5 @@
 """The CPU kernels that take each document through every step, a chunk at a time, in constant memory."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -48,19 +47,14 @@ class Scratch(NamedTuple):
     reserves: NDArray[np.uint32]
 
 
-_word_powers = cache(word_powers)
-
-
 def new_scratch() -> Scratch:
     rows = np.zeros(8 * CAPACITY + 16, np.uint32)
-    rows = rows[-rows.ctypes.data % 64 // 4 :][
-        : 8 * CAPACITY
-    ]  # aligned: a store across cache lines costs two
+    aligned = -rows.ctypes.data % 64 // 4  # a store across cache lines costs two
     return Scratch(
-        _word_powers(),
+        word_powers(),
         np.empty(CAPACITY, np.uint64),
         np.empty(SIMHASH_BITS, np.uint64),
-        *rows.reshape(8, CAPACITY),
+        *rows[aligned : aligned + 8 * CAPACITY].reshape(8, CAPACITY),
     )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from puffer_core.jit import inlined, subroutine
-from puffer_core.signatures.constants import EMPTY, GOLDEN32, GOLDEN64, MIX64_FIRST
+from puffer_core.signatures.constants import EMPTY, MIX64_FIRST
 from puffer_core.signatures.lanes import (
     LANE_NUMBERS,
     LANES,
@@ -19,7 +19,7 @@ from puffer_core.signatures.lanes import (
     store,
     where_below,
 )
-from puffer_core.signatures.mixing import mix32, mix64
+from puffer_core.signatures.mixing import band_key, band_seed, mix32, reserve_factors
 
 _FEW_SHINGLES = 32  # with fewer, a reserve for every bin costs less than finding the empty ones
 _SHINGLES_TO_FILL_A_BIN = 6  # at so many for each bin, one in 400 is left empty
@@ -117,11 +117,6 @@ def _lower_reserves(
     store(least, at + LANES, least_back)
 
 
-@inlined
-def reserve_factors(bins: Lanes) -> Lanes:
-    return mix32(bins + GOLDEN32)
-
-
 @subroutine
 def finish_minhash(
     minima: NDArray[np.uint32],
@@ -147,13 +142,3 @@ def finish_minhash(
             keys[band] = state ^ state >> np.uint64(32)
     for band in range(len(keys)):
         keys[band] = band_key(keys[band])
-
-
-@inlined
-def band_seed(band: int) -> np.uint64:
-    return np.uint64(band + 1) * np.uint64(GOLDEN64)
-
-
-@inlined
-def band_key(state: np.uint64) -> np.uint64:
-    return max(mix64(state), np.uint64(1))

@@ -1,5 +1,7 @@
 """From units to words, and from units, words or tokens to shingle hashes."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,6 +29,7 @@ CAPACITY = CHUNK_BYTES + 4 * SLACK
 _Block = tuple[Lanes, Lanes, Lanes, Lanes]
 
 
+@cache
 def word_powers() -> NDArray[np.uint64]:
     """Row 0: WORD_BASE to the power i. Row 1: to the power -(i + 1)."""
     inverse = pow(WORD_BASE, -1, 2**64)

@@ -6,8 +6,7 @@ from numpy.typing import NDArray
 from puffer_core.jit import subroutine
 from puffer_core.signatures import SIMHASH_BITS
 from puffer_core.signatures.lanes import LANE_NUMBERS, LANES, get, load, spread, store
-from puffer_core.signatures.minhash import band_key, band_seed, reserve_factors
-from puffer_core.signatures.mixing import mix32, mix64
+from puffer_core.signatures.mixing import band_key, band_seed, mix32, mix64, reserve_factors
 
 _MAX_BYTE = 255
 
