@@ -24,6 +24,8 @@ from puffer_core.signatures.tokenizer import load_tokenizer
 
 REPEATS = 5
 PRESETS = ["default", "puffer", "fineweb", "nemo", "sedd", "simhash"]
+RULES = {"word 5-grams, 64 hashes": Rule(shingle="word", verify=None)}  # what Daft computes
+RULES |= {name: Rule.preset(name) for name in PRESETS}
 
 
 def least_seconds(work: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
@@ -44,7 +46,7 @@ def report_signing(title: str, texts: pa.ChunkedArray) -> None:
     print(f"\n{title}: {len(texts):,} documents, {megabytes:.0f} MB")
     daft = daft_seconds(texts)
     seconds = {"Daft, word 5-grams, 64 hashes": daft}
-    seconds |= {name: least_seconds(partial(Rule.preset(name).band_keys, texts)) for name in PRESETS}
+    seconds |= {name: least_seconds(partial(rule.band_keys, texts)) for name, rule in RULES.items()}
     for name, spent in seconds.items():
         rate, each = megabytes / spent, spent / len(texts) * 1e6
         print(f"  {name:30}{rate:6.0f} MB/s{each:7.2f} µs each{daft / spent:6.1f}x")
@@ -86,7 +88,11 @@ def main() -> None:
     texts = pa.concat_tables(pq.read_table(file, columns=["text"]) for file in files)["text"]
 
     report_signing("Whole texts", texts)
-    report_signing("Their first 70 characters", pc.utf8_slice_codeunits(texts, 0, 70))
+    # Daft takes a run of Chinese or Japanese for one word, so only on ASCII are the shingles the same.
+    starts = pc.utf8_slice_codeunits(texts, 0, 100)
+    report_signing(
+        "Their first 100 characters, where those are ASCII", starts.filter(pc.string_is_ascii(starts))
+    )
     if arguments.tokenizer:
         report_tokens(arguments.tokenizer, texts.take(np.arange(0, len(texts), 8)))
     print("\nVerification against a bucket of 4,096 holders, default rule")
