@@ -67,7 +67,9 @@ class Job(Generic[Plan]):
     def share(self) -> None:
         """Store the plan, so that other processes can `resume`."""
         attempt = self.attempt
-        self.store.put(_plan_path(attempt.id), seal(_Saved(self.plan, attempt.base.version, attempt.budget)))
+        self.store.claim(
+            _plan_path(attempt.id), seal(_Saved(self.plan, attempt.base.version, attempt.budget))
+        )
 
     def outputs(self, stage: Stage[Output], task: int = 0, tasks: int = 1) -> list[Output]:
         """Of one task's share of the shards. Those that no process has finished are run here."""

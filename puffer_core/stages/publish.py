@@ -13,7 +13,6 @@ from puffer_core.errors import DamageError
 from puffer_core.index.manifest import Manifest, Release
 from puffer_core.stages.records import FileRecord, data_folder, data_path
 from puffer_core.stages.site import TRIES, Site
-from puffer_core.storage import Blob
 
 MARKER = "_SUCCESS"
 
@@ -110,12 +109,7 @@ class _Publisher:
         marked = {f.path: (f.xxh3_128, present.get(f.path)) for f in (self.found.files if self.found else ())}
         due = [path for path, blob in self.wanted.items() if marked.get(path) != (blob.digest, blob.size)]
         if distrust:
-            trusted = sorted(self.wanted.keys() - due)
-            due += [
-                path
-                for path, ok in zip(trusted, self.store.each(self._is_in_place, trusted), strict=True)
-                if not ok
-            ]
+            due += self._not_in_place(sorted(self.wanted.keys() - due))
         if self.expected and not due and _agrees(self.found, self.expected):
             return []
 
@@ -131,12 +125,14 @@ class _Publisher:
             self.store.delete(
                 blob.path for file in retired for blob in (file.reserve, file.quarantine) if blob
             )
-        lost = [path for path, ok in zip(due, self.store.each(self._place, due), strict=True) if not ok]
+        gone = self.store.promote({data_path(self.name, path): self.wanted[path].path for path in due})
+        lost = self._not_in_place([path.removeprefix(f"{folder}/") for path in gone])
         if self.release and self.expected and not lost:
             staged = _staged_marker(self.release.record)
             self.store.put(staged, msgspec.json.format(msgspec.json.encode(self.expected)) + b"\n")
-            if _is_current(self.site, self.head, self.name):
-                self.store.promote(staged, data_path(self.name, MARKER))
+            marker = {data_path(self.name, MARKER): staged}
+            if _is_current(self.site, self.head, self.name) and self.store.promote(marker):
+                raise FileNotFoundError(staged)
         return lost
 
     def _fence(self) -> list[FileRecord]:
@@ -156,13 +152,8 @@ class _Publisher:
         )
         return files
 
-    def _place(self, path: str) -> bool:
-        try:
-            self.store.promote(self.wanted[path].path, data_path(self.name, path))
-        except FileNotFoundError:
-            return self._is_in_place(path)
-        return True
-
-    def _is_in_place(self, path: str) -> bool:
-        blob = self.wanted[path]
-        return self.store.holds(Blob(data_path(self.name, path), blob.size, blob.digest))
+    def _not_in_place(self, paths: list[str]) -> list[str]:
+        blobs = [replace(self.wanted[path], path=data_path(self.name, path)) for path in paths]
+        return [
+            path for path, ok in zip(paths, self.store.each(self.store.holds, blobs), strict=True) if not ok
+        ]

@@ -1,19 +1,19 @@
 """A store in a local folder.
 
 Nothing counts until a `create` or a `promote` names it, and those first wait for all earlier writes to be
-durable. So a file reaches the disk while the next stage computes.
+durable. So no other write waits for the disk.
 """
 
 import mmap
 import os
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from puffer_core.storage.durability import Unsynced, sync
 from puffer_core.storage.store import Blob, Bytes, Listed, Store, Write
-from puffer_core.threads import in_background
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -23,13 +23,12 @@ Result = TypeVar("Result")
 UNFINISHED = ".tmp"
 _FOLDER_TRIES = 8
 _SMALLEST_MAPPING = 256 << 10  # fewer bytes are quicker to copy
-_MOST_SYNCING = 16
 
 
 class LocalStore(Store):
     def __init__(self, url: str) -> None:
         super().__init__(url)
-        self._syncing: dict[str, Callable[[], None]] = {}
+        self._unsynced = Unsynced()
 
     def read(self, path: str) -> bytes:
         with open(self._full(path), "rb", buffering=0) as file:
@@ -85,29 +84,35 @@ class LocalStore(Store):
             yield write
 
     def create(self, path: str, data: bytes) -> None:
-        self._await_syncs()
+        self._unsynced.flush()
         # A hard link is the one exclusive create that never shows an empty file.
         with self._draft(path, os.link, may_lag=False) as write:
             write(data)
+        self._unsynced.flush()
 
-    def promote(self, staged: str, path: str) -> None:
-        self._await_syncs()
-        self.count()
-        source, target = self._full(staged), self._full(path)
-        os.stat(source)
-        _inside_folder(target, lambda: os.replace(source, target))
-        _sync_folder_of(target)
+    def promote(self, staged: Mapping[str, str]) -> list[str]:
+        self._unsynced.flush()
+        self.count(len(staged))
+        missing = []
+        for path, source in staged.items():
+            try:
+                os.stat(self._full(source))
+                self._in_folder_of(path, partial(os.replace, self._full(source), self._full(path)))
+                self._unsynced.add(os.path.dirname(self._full(path)))
+            except FileNotFoundError:
+                missing.append(path)
+        self._unsynced.flush()
+        return missing
 
     def delete(self, paths: Iterable[str]) -> None:
         folders = set()
         for path in paths:
             self.count()
-            self._syncing.pop(path, None)
             with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
                 os.unlink(self._full(path))
                 folders.add(os.path.dirname(path))
         for folder in sorted(folders, reverse=True):
-            _sync_folder_of(self._full(folder) + "/")
+            sync(self._full(folder))
             with suppress(OSError):
                 while "/" in folder:
                     os.rmdir(self._full(folder))
@@ -124,62 +129,32 @@ class LocalStore(Store):
         target = self._full(path)
         draft = f"{target}.{secrets.token_hex(4)}{UNFINISHED}"
         try:
-            with _inside_folder(draft, lambda: open(draft, "xb")) as file:
+            with self._in_folder_of(path, lambda: open(draft, "xb")) as file:
                 yield file.write
-                file.flush()
-                self.count(written=file.tell())
-                if may_lag:
-                    place(draft, target)
-                    self._await_syncs(leaving=_MOST_SYNCING)
-                    self._syncing[path] = in_background(
-                        partial(_sync_and_close, os.dup(file.fileno()), target)
-                    )
-                    return
-                os.fsync(file.fileno())
+                size = file.tell()
+            self.count(written=size)
+            if not may_lag:
+                sync(draft)
             place(draft, target)
-            _sync_folder_of(target)
+            if may_lag:
+                self._unsynced.add(target, size)
+            self._unsynced.add(os.path.dirname(target))
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(draft)
 
-    def _await_syncs(self, leaving: int = 0) -> None:
-        """A failed sync stays listed, and so stops every commit, until its file is deleted."""
-        syncing = list(self._syncing.copy().items())
-        for path, wait in syncing[: max(0, len(syncing) - leaving)]:
-            wait()
-            self._syncing.pop(path, None)
+    def _in_folder_of(self, path: str, action: Callable[[], Result]) -> Result:
+        """Make the folder as needed. Another writer may prune it while it is still empty."""
+        for _ in range(_FOLDER_TRIES):
+            try:
+                return action()
+            except FileNotFoundError:
+                with suppress(FileNotFoundError, FileExistsError):
+                    self._make_folder(os.path.dirname(self._full(path)))
+        return action()
 
-
-def _sync_and_close(descriptor: int, path: str) -> None:
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-    _sync_folder_of(path)
-
-
-def _inside_folder(path: str, action: Callable[[], Result]) -> Result:
-    """Make the folder as needed. Another writer may prune it while it is still empty."""
-    for _ in range(_FOLDER_TRIES):
-        try:
-            return action()
-        except FileNotFoundError:
-            with suppress(FileNotFoundError, FileExistsError):
-                _make_folder(os.path.dirname(path))
-    return action()
-
-
-def _make_folder(folder: str) -> None:
-    if not os.path.isdir(parent := os.path.dirname(folder)):
-        _make_folder(parent)
-    os.mkdir(folder)
-    _sync_folder_of(folder)
-
-
-def _sync_folder_of(path: str) -> None:
-    with suppress(FileNotFoundError):
-        descriptor = os.open(os.path.dirname(path), os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    def _make_folder(self, folder: str) -> None:
+        if not os.path.isdir(parent := os.path.dirname(folder)):
+            self._make_folder(parent)
+        os.mkdir(folder)
+        self._unsynced.add(parent)

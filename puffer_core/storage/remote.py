@@ -1,7 +1,7 @@
 """A store on any fsspec file system that can create an object only if it is absent."""
 
 import errno
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
@@ -81,9 +81,16 @@ class RemoteStore(Store):
         self._call("pipe_file", path, data, mode="create")
         self.count(0, written=len(data))
 
-    def promote(self, staged: str, path: str) -> None:
-        self.count()  # a copy first asks for the size
-        self._call("cp_file", staged, f"{self._root}/{path}")
+    def promote(self, staged: Mapping[str, str]) -> list[str]:
+        def is_copied(path: str) -> bool:
+            self.count()  # a copy first asks for the size
+            try:
+                self._call("cp_file", staged[path], f"{self._root}/{path}")
+            except FileNotFoundError:
+                return False
+            return True
+
+        return [path for path, copied in zip(staged, self.each(is_copied, staged), strict=True) if not copied]
 
     def delete(self, paths: Iterable[str]) -> None:
         def delete_one(path: str) -> None:

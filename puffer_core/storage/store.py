@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -118,8 +118,11 @@ class Store(ABC):
         """Write only if absent. Any `OSError` leaves open who won: use `claim`."""
 
     @abstractmethod
-    def promote(self, staged: str, path: str) -> None:
-        """Put a staged object's bytes at `path` in one step. The staged object may remain."""
+    def promote(self, staged: Mapping[str, str]) -> list[str]:
+        """Give each path, in one step, the bytes of the object staged for it, which may remain.
+
+        Returns the paths whose staged object is gone.
+        """
 
     @abstractmethod
     def delete(self, paths: Iterable[str]) -> None:

@@ -54,7 +54,7 @@ def test_a_folder_is_not_a_prefix(store):
 def test_a_name_is_never_a_pattern(store, name):
     store.put("data/a/a", b"bystander")
     path = f"data/{name}/{name}"
-    store.promote(store.put("work/staged", b"mine").path, path)
+    store.promote({path: store.put("work/staged", b"mine").path})
     assert paths_in(store, f"data/{name}") == [path]
     with store.open(path) as file:
         assert file.read() == store.read(path) == b"mine"
@@ -64,10 +64,9 @@ def test_a_name_is_never_a_pattern(store, name):
 
 def test_promoting_replaces_the_target_unless_the_staged_object_is_gone(store):
     store.put("data/a", b"old")
-    with pytest.raises(FileNotFoundError):
-        store.promote("work/gone", "data/a")
+    assert store.promote({"data/a": "work/gone"}) == ["data/a"]
     assert store.read("data/a") == b"old"
-    store.promote(store.put("work/staged", b"new").path, "data/a")
+    assert store.promote({"data/a": store.put("work/staged", b"new").path}) == []
     assert store.read("data/a") == b"new"
 
 

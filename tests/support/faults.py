@@ -55,17 +55,24 @@ class Faults:
     def install(self, patch):
         for store in (LocalStore, RemoteStore):
             patch.setattr(store, "create", self._around(store.create))
-            patch.setattr(store, "promote", self._around(store.promote))
+            patch.setattr(store, "promote", self._promote(store.promote))
             patch.setattr(store, "stream", self._stream(store.stream))
             patch.setattr(store, "delete", self._delete(store.delete))
 
     def _around(self, method, is_delete=False):
         def change(*arguments):
             self.reach(is_delete)
-            method(*arguments)
+            result = method(*arguments)
             self.reach(is_delete)
+            return result
 
         return change
+
+    def _promote(self, promote):
+        def one_by_one(store, staged):
+            return [gone for item in staged.items() for gone in self._around(promote)(store, dict([item]))]
+
+        return one_by_one
 
     def _delete(self, delete):
         def one_by_one(store, paths):

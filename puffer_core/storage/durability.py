@@ -1,0 +1,62 @@
+"""Keeps track of the local files and folders that may not be on the disk yet."""
+
+import operator
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from puffer_core.threads import in_background, on_threads
+
+_LARGE_BYTES = 1 << 20
+_THREADS = 16  # a file system serves syncs that arrive together with one flush
+
+
+class Unsynced:
+    """A large file is synced while the next stage computes. Small ones wait, and go together."""
+
+    def __init__(self) -> None:
+        self._syncs: dict[str, Callable[[], None]] = {}
+        self._lock, self._flushing = threading.Lock(), threading.Lock()
+        self._spare_threads = threading.Semaphore(_THREADS)
+        self._failures: dict[str, OSError] = {}
+
+    def add(self, path: str, size: int = 0) -> None:
+        """A file that has been written, or a folder whose entries have changed."""
+        starts_now = size >= _LARGE_BYTES and self._spare_threads.acquire(blocking=False)
+        wait = in_background(partial(self._sync_early, path)) if starts_now else partial(self._sync, path)
+        with self._lock:
+            self._syncs[path] = wait
+
+    def flush(self) -> None:
+        """A second sync would hide a failed one, so a file's failure stands until it is deleted."""
+        with self._flushing:
+            with self._lock:
+                syncs, self._syncs = self._syncs, {}
+            on_threads(operator.call, syncs.values(), _THREADS)
+            for path, failure in self._failures.copy().items():
+                if not os.path.isfile(path):
+                    del self._failures[path]
+                if os.path.exists(path):
+                    raise failure
+
+    def _sync_early(self, path: str) -> None:
+        self._sync(path)
+        self._spare_threads.release()
+
+    def _sync(self, path: str) -> None:
+        try:
+            sync(path)
+        except OSError as failure:
+            self._failures[path] = failure
+
+
+def sync(path: str) -> None:
+    """Of a file or a folder. One that has been deleted needs none."""
+    with suppress(FileNotFoundError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
