@@ -45,7 +45,7 @@ WITH_airflow := '.[airflow]'
 WITH_tests := '.[airflow,spark,tokens]' --group test --group lint
 WITH_gpu := '.[gpu]' pytest hypothesis
 # A peer's cap on a library must not change what PUFFER is measured with.
-WITH_bench := '.[tokens]' --group bench --overrides requirements.lock
+WITH_bench := '.[airflow,tokens]' --group bench --overrides requirements.lock
 
 .venv/with-%: pyproject.toml requirements.lock | $(BIN)/uv
 	$(INSTALL) $(WITH_$*)

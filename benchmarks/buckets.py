@@ -7,7 +7,7 @@ from collections import Counter
 
 import numpy as np
 
-from benchmarks.common import header, parser_with, row, scratch, seconds_of, stage_times
+from benchmarks.common import header, parser_with, row, scratch, stage_times, timed
 from benchmarks.generated import hashed, spelled, write_release
 from puffer_core import Corpus
 
@@ -25,10 +25,7 @@ def pages(first: int, shared: int):
 def measure(documents: int, shared: int):
     with scratch() as folder:
         inputs = write_release(folder / "in", (pages(at, shared) for at in range(0, documents, FILE_ROWS)))
-        reports = []
-        return seconds_of(
-            lambda: reports.append(Corpus(folder / "out").ingest(inputs, release="r"))
-        ), *reports
+        return timed(Corpus(folder / "out").ingest, inputs, release="r")
 
 
 def main() -> None:
@@ -39,7 +36,7 @@ def main() -> None:
     header("pages", "seconds", "times unrelated", "kept", "crowded keys", "seconds by stage")
     unrelated = None
     for name, shared in SHARED.items():
-        seconds, report = measure(documents, shared)
+        seconds, _, report = measure(documents, shared)
         unrelated = unrelated or seconds
         row(
             name,

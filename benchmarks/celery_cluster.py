@@ -19,7 +19,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.common import parser_with
-from benchmarks.dag import connection_to, require_same
+from benchmarks.embedded import connection_to
+from benchmarks.results import contents
 from puffer_core import Corpus
 from puffer_core.airflow import INGEST_DAG
 from puffer_core.airflow.client import DagRun, wait_until
@@ -149,7 +150,8 @@ def main() -> None:
                 print(describe(run), flush=True)
             if all(task["try_number"] <= 1 for task in run.tasks()):
                 sys.exit("The worker died between two tasks, which shows nothing. Run with more --documents.")
-        require_same(f"{bucket}/corpus", threads.url, s3)
+        if contents(f"{bucket}/corpus", s3.options) != contents(threads.url):
+            sys.exit("Celery and threads gave different removals or files.")
         if not Corpus(f"{bucket}/corpus", s3.options).check().ok:
             sys.exit("The corpus fails its check.")
         status = threads.status()

@@ -60,12 +60,10 @@ def median_run(run: Callable[[], Timing], repeats: int, enough: float = float("i
     return sorted(runs, key=lambda one: one.seconds)[(len(runs) - 1) // 2]
 
 
-def seconds_of(work: Callable[[], object]) -> float:
-    return timed(work).seconds
-
-
 def _shown(cell: object) -> str:
     if isinstance(cell, float):
+        if 0 < cell < 0.001:
+            return f"{cell:.4f}"
         return f"{cell:.3f}" if 0 < cell < 0.1 else f"{cell:.2f}"
     return f"{cell:,}" if isinstance(cell, int) else str(cell)
 
@@ -107,6 +105,9 @@ def stage_times(stages: Counter) -> str:
     return ", ".join(f"{name} {seconds:.2f}" for name, seconds in stages.items() if seconds >= 0.005)
 
 
+def puffer_command(*arguments: object) -> list[str]:
+    return [sys.executable, "-m", "puffer_core", *map(str, arguments)]
+
+
 def command_seconds(*arguments: object) -> float:
-    command = [sys.executable, "-m", "puffer_core", *map(str, arguments)]
-    return seconds_of(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
+    return timed(subprocess.check_output, puffer_command(*arguments)).seconds

@@ -6,29 +6,26 @@ Generates releases of a million short texts with UUIDs, and ingests those that F
 Twenty take 15 GB there, which is left for the next run.
 """
 
-import argparse
-import json
 import statistics
-import subprocess
-import sys
-import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.generated import as_strings
+from benchmarks.common import command_seconds, header, parser_with, row, timed
+from benchmarks.generated import as_strings, spelled
 from puffer_core import Corpus
 
 FILES, FILE_ROWS = 4, 250_000
-WORDS, WORD_BYTES = 32, 6
+WORDS = 32
 COPIES = 0.3
 RUNS = 5
 
 
-def file_table(number: int, vocabulary: np.ndarray, topics: list[np.ndarray]) -> pa.Table:
+def file_table(number: int, topics: list[np.ndarray]) -> pa.Table:
     """A text follows from its topic. A copy takes that of an earlier document, and may change one word."""
     chance = np.random.default_rng(number)
     own = chance.integers(1 << 63, size=FILE_ROWS, dtype=np.uint64)
@@ -40,53 +37,38 @@ def file_table(number: int, vocabulary: np.ndarray, topics: list[np.ndarray]) ->
     words[edited, chance.integers(WORDS, size=len(edited))] ^= 1
     ids = np.tile(np.frombuffer(b"<urn:uuid:xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx>", np.uint8), (FILE_ROWS, 1))
     ids[:, ids[0] == ord("x")] = chance.choice(np.frombuffer(b"0123456789abcdef", np.uint8), (FILE_ROWS, 32))
-    return pa.table({"id": as_strings(ids), "text": as_strings(vocabulary[words])})
+    return pa.table({"id": as_strings(ids), "text": spelled(words)})
 
 
 def build(folder: Path, releases: int) -> Corpus:
     corpus = Corpus(folder / "corpus")
     if corpus.exists() and len(corpus.status().releases) >= releases:
         return corpus
-    letters = np.random.default_rng(0).integers(ord("a"), ord("z") + 1, (1 << 16, WORD_BYTES), np.uint8)
-    letters[:, -1] = ord(" ")
     topics: list[np.ndarray] = []
     for release in range(releases):
         (inputs := folder / f"r{release:02}").mkdir(parents=True, exist_ok=True)
         for part in range(FILES):
-            table = file_table(release * FILES + part, letters.view(f"V{WORD_BYTES}")[:, 0], topics)
+            table = file_table(release * FILES + part, topics)
             pq.write_table(table, inputs / f"part-{part}.parquet", use_dictionary=False)
         corpus.ingest(inputs, release=inputs.name)
     return corpus
 
 
-def measure(name: str, action: Callable[[], object], runs: int = RUNS) -> None:
-    seconds = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        action()
-        seconds.append(time.perf_counter() - start)
-    print(f"| {name} | {seconds[0]:.2f} | {statistics.median(seconds):.2f} |", flush=True)
+def measure(name: str, action: Callable[[], object]) -> None:
+    seconds = [timed(action).seconds for _ in range(RUNS)]
+    row(name, seconds[0], statistics.median(seconds))
 
 
 def measure_pages(home: Path, corpus: Corpus, pages: dict[str, str]) -> None:
-    import httpx
+    from benchmarks.embedded import airflow_for, pages_of
 
-    from puffer_core.airflow.embedded import EmbeddedAirflow
-
-    home.mkdir(exist_ok=True)
-    (home / "puffer.toml").write_text(
-        f'maintenance_schedule = ""\ncorpora.big.url = {json.dumps(corpus.url)}'
-    )
-    with EmbeddedAirflow(home) as airflow:
-        login = {"Authorization": f"Bearer {airflow.client.token}"}
-        with httpx.Client(base_url=f"{airflow.url}/puffer/big/", headers=login, timeout=600) as http:
-            for name, path in pages.items():
-                measure(f"page: {name}", lambda path=path: http.get(path).raise_for_status())
+    with airflow_for(home, url=corpus.url) as airflow, pages_of(airflow) as http:
+        for name, path in pages.items():
+            measure(f"page: {name}", partial(http.get, path))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path)
+    parser = parser_with(__doc__, "folder")
     parser.add_argument("--releases", type=int, default=20)
     parser.add_argument("--no-airflow", action="store_true")
     options = parser.parse_args()
@@ -97,11 +79,10 @@ def main() -> None:
     text = corpus.explain(removed["id"]).documents[0].document.excerpt
 
     def puffer(command: str, *arguments: object) -> Callable[[], object]:
-        line = [sys.executable, "-m", "puffer_core", command, corpus.url, *map(str, arguments)]
-        return lambda: subprocess.run(line, check=True, capture_output=True)
+        return partial(command_seconds, command, corpus.url, *arguments)
 
-    print(f"{status.documents:,} documents, {status.kept:,} kept.\n")
-    print(f"| | first, s | median of {RUNS}, s |\n|---|---|---|")
+    print(f"{status.documents:,} documents, {status.kept:,} kept.")
+    header("", "first, s", f"median of {RUNS}, s")
     place = ["--release", last, "--file", removed["file"], "--row", removed["row"]]
     measure("`puffer explain --id`", puffer("explain", "--id", removed["id"]))
     measure("`puffer explain --file --row`", puffer("explain", *place))

@@ -5,10 +5,9 @@
 YARDSTICK is a script with the job `index` and the function `key_stream`; docs/performance.md describes it.
 """
 
-import time
 from collections import Counter
 
-from benchmarks.common import header, key_stream, parser_with, row, run_yardstick, scratch, stage_times
+from benchmarks.common import header, key_stream, parser_with, row, run_yardstick, scratch, stage_times, timed
 from puffer_core import Corpus, Rule
 
 WITHDRAWN = 4
@@ -22,9 +21,9 @@ def ingest(folder, options, documents, left_out=None):
     )
     for number, keys in enumerate(key_stream(options.yardstick, options.releases, documents)):
         if number != left_out:
-            start = time.perf_counter()
-            stages.update(corpus.ingest_keys(keys, release=str(number)).seconds)
-            seconds += time.perf_counter() - start
+            took = timed(corpus.ingest_keys, keys, release=str(number))
+            stages.update(took.result.seconds)
+            seconds += took.seconds
     return corpus, seconds, stages
 
 
@@ -49,9 +48,8 @@ def main() -> None:
     for documents in (options.documents // 100, options.documents):
         with scratch() as folder:
             corpus, seconds, stages = ingest(folder, options, documents)
-            before, start = kept(corpus), time.perf_counter()
-            report = corpus.withdraw(str(WITHDRAWN))
-            withdrawals.append((documents, report.seconds, time.perf_counter() - start))
+            before, took = kept(corpus), timed(corpus.withdraw, str(WITHDRAWN))
+            withdrawals.append((documents, took.result.seconds, took.seconds))
             after = kept(corpus)
     row("ingest_keys", seconds, yardstick / seconds, before, stage_times(stages))
     with scratch() as folder:

@@ -6,13 +6,11 @@ Each input is generated, ingested by a process limited to 256 open files, and de
 10 GB of disk with its output.
 """
 
-import argparse
 import json
 import resource
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count, islice
@@ -22,17 +20,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.common import header, parser_with, row, timed
 from puffer_core.documents.compression import compress
 
 BUDGET = "1GB"
 OPEN_FILES = 256
 DOCUMENT_BYTES = 4_000
-# The peak that the system reports for a child includes its parent's, so the child reads its own.
 INGEST = """
-import atexit, pathlib, sys
+import atexit, sys
+from benchmarks.memory import own_peak_megabytes
 from puffer_core.cli import main
-status = pathlib.Path("/proc/self/status")
-atexit.register(lambda: print(status.read_text().split("VmHWM:")[1].split()[0], file=sys.stderr))
+atexit.register(lambda: print(own_peak_megabytes(), file=sys.stderr))
 main()
 """
 
@@ -93,37 +91,31 @@ CASES = {
 }
 
 
-def measure(make_inputs: Callable[[Path], None], scratch: Path) -> str:
+def measure(make_inputs: Callable[[Path], None], scratch: Path) -> tuple:
     (inputs := scratch / "inputs").mkdir()
     make_inputs(inputs)
-    megabytes = sum(file.stat().st_size for file in inputs.iterdir()) / 1e6
+    megabytes = sum(file.stat().st_size for file in inputs.iterdir()) // 10**6
     arguments = ["ingest", scratch / "corpus", inputs, "--release", "r1", "--memory", BUDGET, "--json"]
-    start, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
-    run = subprocess.run([sys.executable, "-c", INGEST, *map(str, arguments)], capture_output=True, text=True)
-    seconds, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    command = [sys.executable, "-c", INGEST, *map(str, arguments)]
+    seconds, processor, run = timed(subprocess.run, command, capture_output=True, text=True)
     if run.returncode:
         raise SystemExit(run.stderr)
-    report, peak_megabytes = json.loads(run.stdout), int(run.stderr.split()[-1]) * 1024 / 1e6
-    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return (
-        f"| {megabytes:,.0f} | {report['documents']:,} | {report['kept']:,} "
-        f"| {seconds:.1f} | {cpu / seconds:.2f} | {peak_megabytes:.0f} |"
-    )
+    report, peak = json.loads(run.stdout), int(run.stderr.split()[-1])
+    return megabytes, report["documents"], report["kept"], seconds, processor / seconds, peak
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_with(__doc__)
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
     parser.add_argument("--folder", help="where to put the files")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
     with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
         measure(partial(many_files, files=2), Path(scratch))  # compiles the kernels
-    print("| case | MB | documents | kept | seconds | cores busy | peak RSS, MB |")
-    print("|---|---|---|---|---|---|---|")
+    header("case", "MB", "documents", "kept", "seconds", "cores busy", "peak RSS, MB")
     for case in options.cases:
         with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
-            print("|", case, measure(CASES[case], Path(scratch)), flush=True)
+            row(case, *measure(CASES[case], Path(scratch)))
 
 
 if __name__ == "__main__":

@@ -7,16 +7,14 @@ Each case runs in a process of its own. Making the input is left out of the time
 The largest takes 20 GB under TMPDIR.
 """
 
-import multiprocessing
 import runpy
-import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks.common import header, key_stream, parser_with, row, scratch, seconds_of
+from benchmarks.common import header, key_stream, parser_with, row, scratch, timed
 from benchmarks.generated import key_rows, short_texts, write_release
+from benchmarks.memory import in_own_process, own_peak_megabytes
 from puffer_core import Corpus, Rule
 
 MEMORY = "512MB"
@@ -30,15 +28,14 @@ def ingest_keys(folder: Path, each: int, releases: int) -> Iterator[float]:
 
     def batches(first):
         for at in range(first, first + each, BATCH):
-            start = time.perf_counter()
-            keys = key_rows(at, min(BATCH, first + each - at))
-            making.append(time.perf_counter() - start)
-            yield keys
+            made = timed(key_rows, at, min(BATCH, first + each - at))
+            making.append(made.seconds)
+            yield made.result
 
     for number in range(releases):
         making.clear()
         ingest = partial(corpus.ingest_keys, batches(number * each), release=str(number), memory=MEMORY)
-        yield seconds_of(ingest) - sum(making)
+        yield timed(ingest).seconds - sum(making)
 
 
 def ingest_texts(folder: Path, each: int, releases: int) -> Iterator[float]:
@@ -46,13 +43,13 @@ def ingest_texts(folder: Path, each: int, releases: int) -> Iterator[float]:
     for first in range(0, each * releases, each):
         files = (short_texts(at, min(BATCH, each)) for at in range(first, first + each, BATCH))
         inputs = write_release(folder / str(first), files)
-        yield seconds_of(partial(corpus.ingest, inputs, release=inputs.name, memory=MEMORY))
+        yield timed(corpus.ingest, inputs, release=inputs.name, memory=MEMORY).seconds
 
 
 def ingest_by_yardstick(script: Path, folder: Path, each: int, releases: int) -> Iterator[float]:
     index = runpy.run_path(str(script))["TieredIndex"](folder / "corpus" / "index")
     for keys in key_stream(script, releases, each):
-        yield seconds_of(partial(index.ingest, keys))
+        yield timed(index.ingest, keys).seconds
 
 
 def measure(ingest, documents: int, releases: int):
@@ -60,8 +57,7 @@ def measure(ingest, documents: int, releases: int):
     each, seconds, curve = documents // releases, 0.0, []
     with scratch() as folder:
         for number, took in enumerate(ingest(folder, each, releases), 1):
-            peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-            curve.append((number * each, seconds := seconds + took, peak * 1024 // 10**6))
+            curve.append((number * each, seconds := seconds + took, own_peak_megabytes()))
         files = (path for part in ("index", "releases") for path in (folder / "corpus" / part).rglob("*"))
         return curve, sum(path.stat().st_size for path in files) // documents
 
@@ -87,20 +83,19 @@ def main() -> None:
     options = parser.parse_args()
     header("case", "documents", "seconds", "documents a second", "peak RSS, MB", "bytes a document")
     curves = {}
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
 
-        def run(name, ingest, documents, releases):
-            curves[name], stored = pool.submit(measure, ingest, documents, releases).result()
-            _, seconds, peak = curves[name][-1]
-            row(name, documents, seconds, int(documents / seconds), peak, stored)
+    def run(name, ingest, documents, releases):
+        curves[name], stored = in_own_process(measure, ingest, documents, releases)
+        _, seconds, peak = curves[name][-1]
+        row(name, documents, seconds, int(documents / seconds), peak, stored)
 
-        for case in options.cases:
-            ingest, (documents, releases) = ingest_texts if case == "texts" else ingest_keys, CASES[case]
-            pool.submit(measure, ingest, documents // 1000, releases).result()  # compiles the kernels
-            for size in options.sizes:
-                run(case, ingest, int(documents * size), releases)
-        if options.yardstick:
-            run("yardstick", partial(ingest_by_yardstick, options.yardstick), *YARDSTICK)
+    for case in options.cases:
+        ingest, (documents, releases) = ingest_texts if case == "texts" else ingest_keys, CASES[case]
+        in_own_process(measure, ingest, documents // 1000, releases)  # compiles the kernels
+        for size in options.sizes:
+            run(case, ingest, int(documents * size), releases)
+    if options.yardstick:
+        run("yardstick", partial(ingest_by_yardstick, options.yardstick), *YARDSTICK)
     if options.plot:
         names = {"releases": "PUFFER, keys", "texts": "PUFFER, texts", "yardstick": "yardstick, keys"}
         plot({label: curves[name] for name, label in names.items() if name in curves}, options.plot)

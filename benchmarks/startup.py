@@ -6,7 +6,7 @@ python -m benchmarks.startup
 from itertools import count
 from statistics import median
 
-from benchmarks.common import command_seconds, header, row, scratch, seconds_of
+from benchmarks.common import command_seconds, header, row, scratch, timed
 from benchmarks.generated import short_texts, write_release
 from puffer_core import Corpus
 
@@ -30,7 +30,7 @@ def main() -> None:
 
         def in_python(corpus=None):
             inputs, name = release()
-            return seconds_of(lambda: (corpus or Corpus(url)).ingest(inputs, release=name))
+            return timed(lambda: (corpus or Corpus(url)).ingest(inputs, release=name)).seconds
 
         corpus = Corpus(url)
         for size in (10, 1000):
@@ -39,7 +39,7 @@ def main() -> None:
             measures = [
                 lambda: command_seconds("status", url),
                 by_command,
-                lambda: 1000 * seconds_of(lambda: Corpus(url).status()),
+                lambda: 1000 * timed(lambda: Corpus(url).status()).seconds,
                 lambda: 1000 * in_python(),
             ]
             row(size, *(median(measure() for _ in range(RUNS)) for measure in measures))

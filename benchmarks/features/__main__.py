@@ -4,7 +4,7 @@
 
 Each section varies one thing from the base case: large pages in Parquet, under the default rule, from
 Python, on a local folder, warm. An input has four releases, and a time for ingest is that of all four.
-It stops if two formats, interfaces or stores give different results.
+It stops if two formats, interfaces or stores give different results. S3 needs `minio` on the PATH.
 """
 
 import inspect
@@ -13,18 +13,28 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.common import parser_with, timed
-from benchmarks.features import ingest
+from benchmarks.features import ingest, operations
 from benchmarks.features.inputs import ENDINGS, KINDS, SIZES
 from benchmarks.features.session import ENOUGH_SECONDS, Session
 from puffer_core.rule import PRESETS
 from puffer_core.threads import usable_cores
 
-SECTIONS = {section.__name__: section for section in (ingest.inputs, ingest.formats, ingest.rules)}
+SECTIONS = {
+    "inputs": ingest.inputs,
+    "formats": ingest.formats,
+    "rules": ingest.rules,
+    "python": operations.python,
+    "s3": operations.s3,
+    "command": operations.command,
+    "airflow": operations.airflow,
+    "cold": operations.cold,
+}
 
 
 def parse_options():
     parser = parser_with(__doc__, "--yardstick")
     lists = {"sections": SECTIONS, "inputs": KINDS, "sizes": SIZES, "formats": ENDINGS, "presets": PRESETS}
+    lists["stores"] = ["local", "s3"]
     for name, choices in lists.items():
         parser.add_argument(f"--{name}", nargs="+", default=list(choices), choices=choices)
     parser.add_argument("--base", default="pages", choices=KINDS, help="the input of the base case")
@@ -40,12 +50,13 @@ def parse_options():
 
 def main() -> None:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    session = Session(options := parse_options())
+    options = parse_options()
     print(f"{usable_cores()} cores, load {os.getloadavg()[0]:.1f}, scale {options.scale:g}. In seconds:")
-    for name in options.sections:
-        title, _, method = inspect.getdoc(SECTIONS[name]).partition("\n")
-        print(f"\n## {title.rstrip('.')}\n{method}")
-        print(f"\nThe section `{name}` took {timed(SECTIONS[name], session).seconds:.0f} s.")
+    with Session(options) as session:
+        for name in (name for name in options.sections if name != "s3" or "s3" in options.stores):
+            title, _, method = inspect.getdoc(SECTIONS[name]).partition("\n")
+            print(f"\n## {title.rstrip('.')}\n{method}")
+            print(f"\nThe section `{name}` took {timed(SECTIONS[name], session).seconds:.0f} s.")
     session.print_gaps()
 
 

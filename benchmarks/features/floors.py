@@ -1,9 +1,13 @@
 """The least that an operation has to do, done with the libraries alone. None of it waits for the disk."""
 
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xxhash
 
 from benchmarks.common import Timing, timed
 from puffer_core.documents.compression import compress, decompress
@@ -54,3 +58,28 @@ def tokenise(place, paths: list[str], tokenizer) -> Timing:
             tokenizer.encode(text, add_special_tokens=False)
 
     return _on_threads(place, one, paths)
+
+
+def copy(place, paths: list[str]) -> Timing:
+    return rewrite(place, paths, lambda _, content: content)
+
+
+def decode(place, paths: list[str]) -> Timing:
+    return _on_threads(place, lambda path: len(_decoded(place.fs.cat_file(path))), paths)
+
+
+def read_and_hash(place, paths: list[str]) -> Timing:
+    return _on_threads(place, lambda path: xxhash.xxh3_128_digest(place.fs.cat_file(path)), paths)
+
+
+def delete(place, sizes: list[int]) -> Timing:
+    """Of files of these sizes that are on the disk."""
+    with place.fresh() as folder:
+        files = {f"{folder}/{number}": bytes(size) for number, size in enumerate(sizes)}
+        place.fs.pipe(files)
+        os.sync()
+        return timed(place.fs.rm, list(files))
+
+
+def start_python(modules: tuple[str, ...]) -> Timing:
+    return timed(subprocess.run, [sys.executable, "-c", f"import {', '.join(modules)}"], check=True)

@@ -2,15 +2,29 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.common import Timing, header, median_run, row
+from numba.core.event import install_recorder
+
+from benchmarks.common import Timing, header, median_run, row, scratch
 from benchmarks.features.inputs import Input, input_folder
+from benchmarks.features.places import Bucket
+from tests.support.s3 import find_minio, s3_server
 
 ENOUGH_SECONDS = 3
-WORST = 15
+WORST = 12
 NOTICEABLE_SECONDS = 0.1
+
+
+def without_compiling(run: Callable):
+    """Some inputs need a kernel that a smaller one did not. A run that compiled one is done again."""
+    with install_recorder("numba:compile") as compiled:
+        result = run()
+    return run() if compiled.buffer else result
 
 
 class Gap(NamedTuple):
@@ -19,22 +33,38 @@ class Gap(NamedTuple):
     beside: str
     floor: float
 
+    @property
+    def times(self) -> float:
+        return self.seconds / self.floor
 
-class Session:
+    @property
+    def lost(self) -> float:
+        return self.seconds - self.floor
+
+
+class Session(ExitStack):
     def __init__(self, options: Namespace) -> None:
+        super().__init__()
         self.options, self._gaps, self._outcomes = options, [], {}
-        self.base = Input(options.base)
+        self.base_at_each_size = [Input(options.base, size) for size in options.sizes]
+        self.base = self.base_at_each_size[-1]
+
+    @cached_property
+    def bucket(self) -> Bucket:
+        if not find_minio():
+            raise SystemExit("S3 is timed on MinIO. Put `minio` on the PATH, or pass `--stores local`.")
+        return Bucket(self.enter_context(s3_server(self.enter_context(scratch()))))
 
     def folder(self, wanted: Input) -> Path:
         return input_folder(self.options.cache.absolute(), wanted, self.options.scale)
 
     def median(self, run: Callable[[], Timing]) -> Timing:
-        return median_run(run, self.options.repeats, ENOUGH_SECONDS)
+        return median_run(lambda: without_compiling(run), self.options.repeats, ENOUGH_SECONDS)
 
     def gap(self, work: str, seconds: float, beside: str, floor: float) -> float:
         """Note it for the ranking, and return how many times its floor the work took."""
         self._gaps.append(Gap(work, seconds, beside, floor))
-        return seconds / floor
+        return self._gaps[-1].times
 
     def require_same(self, what: str, source: str, outcome: object) -> None:
         """Stop unless `what` has come out the same from every source."""
@@ -43,8 +73,13 @@ class Session:
             raise SystemExit(f"{what}: {first_source} gave {first}, but {source} gave {outcome}.")
 
     def print_gaps(self) -> None:
-        print(f"\n## The worst gaps\n\nAmong those of {NOTICEABLE_SECONDS} s or more.")
-        header("work", "seconds", "beside", "its seconds", "times", "seconds lost")
-        gaps = [gap for gap in self._gaps if gap.seconds - gap.floor >= NOTICEABLE_SECONDS]
-        for gap in sorted(gaps, key=lambda gap: gap.floor / gap.seconds)[:WORST]:
-            row(*gap, gap.seconds / gap.floor, gap.seconds - gap.floor)
+        gaps = [gap for gap in self._gaps if gap.lost >= NOTICEABLE_SECONDS]
+        orders = {
+            "seconds lost": "lost",
+            f"ratio, of those that lose {NOTICEABLE_SECONDS} s or more": "times",
+        }
+        for title, field in orders.items():
+            print(f"\n## The worst gaps by {title}")
+            header("work", "seconds", "beside", "its seconds", "times", "seconds lost")
+            for gap in sorted(gaps, key=attrgetter(field), reverse=True)[:WORST]:
+                row(*gap, gap.times, gap.lost)

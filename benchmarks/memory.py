@@ -1,0 +1,40 @@
+"""Peak memory, as Linux reports it."""
+
+import multiprocessing
+import threading
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+SAMPLE_SECONDS = 0.2
+
+
+def own_peak_megabytes() -> int:
+    """The peak that `getrusage` gives for a child includes its parent's, so each process reads its own."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 // 10**6
+
+
+def in_own_process(work: Callable, *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def with_peak_megabytes(work: Callable, *arguments: object) -> tuple[Any, int]:
+    """The result, and the peak of this process with all below it. Pages that they share count once."""
+    done, samples, own = threading.Event(), [], psutil.Process()
+
+    def sample() -> None:
+        while not done.wait(SAMPLE_SECONDS):
+            if children := own.children(recursive=True):
+                with suppress(psutil.Error):  # one has just ended
+                    samples.append(sum(one.memory_full_info().pss for one in [own, *children]) // 10**6)
+
+    (sampler := threading.Thread(target=sample, daemon=True)).start()
+    result = work(*arguments)
+    done.set()
+    sampler.join()
+    return result, max([own_peak_megabytes(), *samples])

@@ -1,0 +1,54 @@
+"""datatrove's four MinHash stages, in a row, with its defaults: word 5-grams, 14 bands of 8."""
+
+import time
+from pathlib import Path
+
+import pyarrow.parquet as pq
+from datatrove.executor import LocalPipelineExecutor
+from datatrove.pipeline.dedup import minhash
+from datatrove.pipeline.readers import ParquetReader
+from datatrove.pipeline.writers import ParquetWriter
+from datatrove.utils.word_tokenizers import WordTokenizer
+from xxhash import xxh64_intdigest
+
+from benchmarks.common import scratch
+from puffer_core.threads import usable_cores
+
+BUFFERED_LINES = 1000  # its default of 5 is meant for thousands of open files
+
+
+class Whitespace(WordTokenizer):
+    """Cuts words as PUFFER does, and far faster than the default, which is spaCy."""
+
+    def word_tokenize(self, text: str) -> list[str]:
+        return text.split()
+
+    sent_tokenize = span_tokenize = None  # MinHash uses neither
+
+
+def _hash(shingle: str) -> int:
+    return xxh64_intdigest(shingle.encode())
+
+
+def run(corpus: Path, split_at_whitespace: bool) -> tuple[float, int]:
+    """All releases in one pass, which is the least work for it. It has one task for each file."""
+    config, files = minhash.MinhashConfig(), len(list(corpus.glob("*/*.parquet")))
+    words = {"language": Whitespace()} if split_at_whitespace else {}
+    buffered = {"lines_to_buffer": BUFFERED_LINES}
+    with scratch() as folder:
+        signatures, pairs, removals, kept = (str(folder / n) for n in ("sign", "pairs", "removals", "kept"))
+        reader = ParquetReader(str(corpus), glob_pattern="*/*.parquet")
+        sign = minhash.MinhashDedupSignature(signatures, config, **words)
+        sign._hash_func = _hash  # its own is the same hash, but passes a str, which xxhash 4 refuses
+        stages = [
+            ([reader, sign], files),
+            ([minhash.MinhashDedupBuckets(signatures, pairs, config=config, **buffered)], config.num_buckets),
+            ([minhash.MinhashDedupCluster(pairs, removals, config, **buffered)], 1),
+            ([reader, minhash.MinhashDedupFilter(removals), ParquetWriter(kept, compression="zstd")], files),
+        ]
+        start = time.perf_counter()
+        for number, (steps, tasks) in enumerate(stages):
+            workers, logs = min(tasks, usable_cores()), str(folder / f"logs-{number}")
+            LocalPipelineExecutor(steps, tasks, workers, logs, start_method="fork").run()
+        seconds = time.perf_counter() - start
+        return seconds, sum(pq.read_metadata(file).num_rows for file in Path(kept).glob("*.parquet"))
