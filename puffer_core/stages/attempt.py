@@ -11,7 +11,6 @@ import msgspec
 
 from puffer_core.errors import DamageError, VoidedError
 from puffer_core.index.manifest import Manifest
-from puffer_core.index.scratch import Scratch
 from puffer_core.options import Resources, parse_size
 from puffer_core.signatures import Signer, open_signer
 from puffer_core.stages.heap import give_back_above, share_one_heap
@@ -48,6 +47,8 @@ class Attempt:
     """If `shared`, several processes work on it, so nothing may stay in memory."""
 
     def __init__(self, site: Site, attempt_id: str, base: Manifest, budget: Budget, shared: bool) -> None:
+        from puffer_core.index.scratch import Scratch  # here, so that `status` starts without numba
+
         self.site, self.id, self.base, self.budget, self.shared = site, attempt_id, base, budget, shared
         self.store, self.rule = site.store, base.settings.rule
         # Each thread needs room for a batch, so a small budget gets fewer.
