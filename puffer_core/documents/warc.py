@@ -74,7 +74,8 @@ class WarcSplitter:
         raw = self._take(until)
         start = raw.find(BLANK_LINE) + len(BLANK_LINE)
         end = start + body_bytes
-        if start < len(BLANK_LINE) or end > len(raw) or raw[end:].strip():
+        # It also reads records whose lines end in a bare line feed as headers of the next one.
+        if start < len(BLANK_LINE) or end > len(raw) or raw[end:].strip() or b"\n\n" in raw[:start]:
             raise EOFError(
                 "the record does not have the length that it states, or its lines do not end in CRLF"
             )

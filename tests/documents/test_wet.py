@@ -71,6 +71,7 @@ def test_a_cut_anywhere_before_the_end_of_a_body_is_an_error():
             read(INFO + record[:size], "a.wet", quarantine=True)
 
 
-def test_changed_line_endings_are_named():
+@pytest.mark.parametrize("unchanged", [b"", warc_record(b"b")])
+def test_changed_line_endings_are_named(unchanged):
     with pytest.raises(InputError, match="CRLF"):
-        read((INFO + warc_record(b"a")).replace(b"\r", b""), "a.wet")
+        read((INFO + warc_record(b"a")).replace(b"\r", b"") + unchanged, "a.wet")
