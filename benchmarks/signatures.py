@@ -89,7 +89,7 @@ def main() -> None:
 
     report_signing("Whole texts", texts)
     # Daft takes a run of Chinese or Japanese for one word, so only on ASCII are the shingles the same.
-    starts = pc.utf8_slice_codeunits(texts, 0, 100)
+    starts = pa.chunked_array([pc.utf8_slice_codeunits(texts, 0, 100).combine_chunks()])
     report_signing(
         "Their first 100 characters, where those are ASCII", starts.filter(pc.string_is_ascii(starts))
     )
