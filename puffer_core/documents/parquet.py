@@ -32,9 +32,10 @@ class ParquetFile(TabularFile):
         with self._decoding():
             self._tail = read_tail(file)
             self._metadata = pq.ParquetFile(pa.BufferReader(self._tail)).metadata
-            self._set_schema(self._reader().schema_arrow)
+            self._reader = self._open_reader()
+            self._set_schema(self._reader.schema_arrow)
 
-    def _reader(self) -> pq.ParquetFile:
+    def _open_reader(self) -> pq.ParquetFile:
         # Spark's INT96 times are microseconds, and may lie outside the years that nanoseconds can hold.
         from_spark = any(key.startswith(b"org.apache.spark") for key in self._metadata.metadata or ())
         return pq.ParquetFile(
@@ -62,7 +63,7 @@ class ParquetFile(TabularFile):
     ) -> Iterator[tuple[pa.Table, int]]:
         """Each step is sized by the one before, as the footer does not say how far an encoding expands."""
         names = None if only is None else sorted({".".join(path) for path in self._paths(only).values()})
-        reader, rows, passed = self._reader(), 1, 0
+        reader, rows, passed = self._reader, 1, 0
         has_dictionary = any(pa.types.is_dictionary(kind) for _, kind in self._fields)
         with self._decoding(lambda: f" from row {passed} on"):
             for group in groups:

@@ -2,8 +2,9 @@
 
 import pyarrow as pa
 
+from puffer_core.documents import thrift
 from puffer_core.documents.base import Sink
-from puffer_core.documents.thrift import BINARY, I64, LIST, STRUCT, Decoder, Field, Struct, encode
+from puffer_core.documents.thrift import I64, Field, Struct
 
 MAGIC = b"PAR1"
 TRAILER_BYTES = 8  # the footer's length, then the magic
@@ -13,7 +14,11 @@ USUAL_FOOTER_BYTES = 1 << 16
 FILE_SCHEMA, FILE_ROWS, FILE_GROUPS, FILE_KEY_VALUES = 2, 3, 4, 5
 GROUP_COLUMNS, GROUP_ROWS, GROUP_OFFSET, GROUP_ORDINAL = 1, 3, 5, 7
 COLUMN_OFFSET, COLUMN_METADATA = 2, 3
-METADATA_OFFSETS = (9, 10, 11)
+OFFSETS = [
+    (GROUP_OFFSET,),
+    (GROUP_COLUMNS, COLUMN_OFFSET),
+    *((GROUP_COLUMNS, COLUMN_METADATA, page_offset) for page_offset in (9, 10, 11)),
+]
 ELEMENT_TYPE, ELEMENT_LENGTH, ELEMENT_REPETITION, ELEMENT_NAME, ELEMENT_CHILDREN = 1, 2, 3, 4, 5
 FIXED_LENGTH_TYPE = 7
 
@@ -37,7 +42,7 @@ class Joiner:
 
     def __init__(self, sink: Sink, original_tail: bytes, key_values: dict[bytes, bytes]) -> None:
         self._sink = sink
-        self._original_schema = Decoder(original_tail).struct(until=FILE_SCHEMA)[FILE_SCHEMA].value[1]
+        self._original_schema = thrift.fields_of(original_tail, until=FILE_SCHEMA)[FILE_SCHEMA]
         self._key_values = key_values
         self._footer: Struct = {}
         self._groups: list[bytes] = []
@@ -48,48 +53,44 @@ class Joiner:
     def append(self, file: pa.Buffer) -> None:
         data = memoryview(file).cast("B")
         pages = data[len(MAGIC) : -_tail_bytes(data)]
-        self._footer = Decoder(data[-_tail_bytes(data) :]).struct()
-        for group in self._footer[FILE_GROUPS].value[1]:
-            group.pop(GROUP_ORDINAL, None)
-            self._move(group, (GROUP_OFFSET,))
-            for column in group[GROUP_COLUMNS].value[1]:
-                self._move(column, (COLUMN_OFFSET,))
-                self._move(column[COLUMN_METADATA].value, METADATA_OFFSETS)
-            self._groups.append(encode(STRUCT, group))
-            self._rows += group[GROUP_ROWS].value
+        self._footer = thrift.fields_of(bytes(data[-_tail_bytes(data) :]))
+        for group in thrift.structs_of(self._footer[FILE_GROUPS].value):
+            fields = thrift.fields_of(
+                thrift.with_added(group, OFFSETS, self._moved_by) if self._groups else group
+            )
+            fields.pop(GROUP_ORDINAL, None)
+            self._groups.append(thrift.struct_of(fields))
+            self._rows += thrift.to_integer(fields[GROUP_ROWS].value)
         self._sink.write(pages)
         self._moved_by += len(pages)
 
-    def _move(self, fields: Struct, offsets: tuple[int, ...]) -> None:
-        for number in offsets:
-            if number in fields and fields[number].value:
-                fields[number] = Field(I64, fields[number].value + self._moved_by)
-
     def finish(self) -> None:
-        schema = _annotated(self._footer[FILE_SCHEMA].value[1], self._original_schema)
         fields = self._footer | {
-            FILE_SCHEMA: Field(LIST, (STRUCT, schema)),
-            FILE_ROWS: Field(I64, self._rows),
-            FILE_GROUPS: Field(LIST, (STRUCT, self._groups)),
+            FILE_SCHEMA: _annotated(self._footer[FILE_SCHEMA], self._original_schema),
+            FILE_ROWS: Field(I64, thrift.integer(self._rows)),
+            FILE_GROUPS: thrift.list_of(self._groups),
         }
-        if pairs := [
-            {1: Field(BINARY, key), 2: Field(BINARY, value)} for key, value in self._key_values.items()
-        ]:
-            fields[FILE_KEY_VALUES] = Field(LIST, (STRUCT, pairs))
-        footer = encode(STRUCT, fields)
+        pairs = [{1: thrift.binary(key), 2: thrift.binary(value)} for key, value in self._key_values.items()]
+        if pairs:
+            fields[FILE_KEY_VALUES] = thrift.list_of([thrift.struct_of(pair) for pair in pairs])
+        footer = thrift.struct_of(fields)
         self._sink.write(footer + len(footer).to_bytes(4, "little") + MAGIC)
 
 
-def _annotated(written: list[Struct], original: list[Struct]) -> list[Struct]:
+def _annotated(written: Field, original: Field) -> Field:
     """Restores what Arrow has no type for, such as ENUM and INTERVAL, wherever values are stored alike."""
-    if len(written) != len(original):
+    if written == original:
         return written
-    pairs = zip(written[1:], original[1:], strict=True)
-    return [original[0], *(old if _storage(new) == _storage(old) else new for new, old in pairs)]
+    new, old = thrift.structs_of(written.value), thrift.structs_of(original.value)
+    if len(new) != len(old):
+        return written
+    pairs = zip(new[1:], old[1:], strict=True)
+    return thrift.list_of([old[0], *(was if _storage(now) == _storage(was) else now for now, was in pairs)])
 
 
-def _storage(element: Struct) -> list[object]:
+def _storage(element: bytes) -> list[bytes]:
+    values = {number: field.value for number, field in thrift.fields_of(element).items()}
     numbers = [ELEMENT_TYPE, ELEMENT_REPETITION, ELEMENT_NAME, ELEMENT_CHILDREN]
-    if ELEMENT_TYPE in element and element[ELEMENT_TYPE].value == FIXED_LENGTH_TYPE:
+    if values.get(ELEMENT_TYPE) == thrift.integer(FIXED_LENGTH_TYPE):
         numbers.append(ELEMENT_LENGTH)
-    return [element[number].value if number in element else 0 for number in numbers]
+    return [values.get(number, thrift.integer(0)) for number in numbers]

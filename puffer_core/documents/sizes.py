@@ -11,9 +11,10 @@ SLOT_BYTES = 8
 def row_bytes(records: pa.Table) -> Integers:
     """About how large each row is, by its values alone and not by how they are chunked or encoded."""
     sizes = np.zeros(records.num_rows, np.int64)
-    for column in records.columns:
-        if len(column):
-            sizes += np.concatenate([value_bytes(chunk) for chunk in column.chunks])
+    varying = [column for column in records.columns if not pa.types.is_primitive(column.type)]
+    for column in varying if len(sizes) else ():
+        sizes += np.concatenate([value_bytes(chunk) for chunk in column.chunks])
+    sizes += SLOT_BYTES * (records.num_columns - len(varying))
     return sizes
 
 

@@ -90,7 +90,10 @@ def _read(job: IngestJob, numbers: range, threads: int, files: dict[int, FileRec
     batch_bytes = attempt.fits(16, attempt.signer.batch_bytes)
     # Short texts are outweighed by their signatures.
     most_rows = attempt.fits(8 * (8 * job.rule.bands + job.rule.signature_bytes), 1 << 20)
-    is_small = job.writes_files and plan.weight * _EXPANSION < attempt.budget.memory // 4
+    is_small = (
+        job.writes_files
+        and sum(file.source.size for file in plan.files) * _EXPANSION < attempt.budget.memory // 4
+    )
 
     def read_file(number: int, content: Opened) -> Generator[Records, None, None]:
         path, source = plan.files[number].path, plan.files[number].source
