@@ -9,6 +9,9 @@ from msgspec.structs import replace
 
 from puffer_core.index.manifest import Manifest
 from puffer_core.index.tiers import due_merges
+from puffer_core.operations import upkeep
+from puffer_core.operations.creation import Wanted, ensure_corpus, require_settings
+from puffer_core.operations.gc import collect
 from puffer_core.options import (
     ChangeOptions,
     CompactOptions,
@@ -33,12 +36,9 @@ from puffer_core.results import (
     WithdrawReport,
 )
 from puffer_core.rule import Rule
-from puffer_core.stages import upkeep
 from puffer_core.stages.attempt import Budget
-from puffer_core.stages.creation import Wanted, ensure_corpus, require_settings
-from puffer_core.stages.gc import collect
 from puffer_core.stages.publish import is_published
-from puffer_core.stages.records import ReleaseRecord
+from puffer_core.stages.release.records import ReleaseRecord
 from puffer_core.stages.site import Address, Progress, Site
 from puffer_core.storage import Sources, StorageOptions
 
@@ -125,7 +125,7 @@ class Corpus:
     @_taking(IngestOptions)
     def ingest(self, options: IngestOptions) -> IngestReport:
         """Deduplicate a release against itself and all before it, and publish the rows that it keeps."""
-        from puffer_core.stages.ingest import ingest
+        from puffer_core.operations.ingest import ingest
 
         site = self.site()
         return self._compacted(site, ingest(site, options, self.wanted), options, options.runner)
@@ -133,7 +133,7 @@ class Corpus:
     @_taking(KeysOptions)
     def ingest_keys(self, options: KeysOptions) -> IngestReport:
         """Take in band keys computed elsewhere: (documents, bands) uint64, or an iterable of such batches."""
-        from puffer_core.stages.ingest import ingest_keys
+        from puffer_core.operations.ingest import ingest_keys
 
         site = self.site()
         return self._compacted(site, ingest_keys(site, options, self.wanted), options)
@@ -141,7 +141,7 @@ class Corpus:
     @_taking(WithdrawOptions)
     def withdraw(self, options: WithdrawOptions) -> WithdrawReport:
         """Take a release out as if it had never come, and bring back what later releases lost to it."""
-        from puffer_core.stages.withdraw import withdraw
+        from puffer_core.operations.withdraw import withdraw
 
         site = self.site()
         return self._compacted(site, withdraw(site, options), options)
@@ -150,7 +150,7 @@ class Corpus:
         """One row for each removed document, with its witness."""
         import pyarrow.dataset
 
-        from puffer_core.stages.removals import schema_of
+        from puffer_core.stages.release.removals import schema_of
 
         site = self.site()
 
@@ -232,14 +232,14 @@ class Corpus:
 
     def check(self) -> CheckReport:
         """Verify every checksum, and that the manifest, segments, removals and published files agree."""
-        from puffer_core.stages.check import check
+        from puffer_core.operations.check import check
 
         return check(self._uncached_site())
 
     @_taking(RepairOptions)
     def repair(self, options: RepairOptions) -> RepairReport:
         """Finish whatever is unfinished, and rebuild whatever is damaged."""
-        from puffer_core.stages.repair import repair
+        from puffer_core.operations.repair import repair
 
         return repair(self._uncached_site, options)
 

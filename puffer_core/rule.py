@@ -97,15 +97,10 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         return "cosine" if self.method == "simhash" else "Jaccard"
 
     @property
-    def positions(self) -> int:
-        """The hashes, or SimHash bits, in which two signatures can agree."""
-        return self.hashes
-
-    @property
     def needed(self) -> int:
         """How many positions must agree."""
         # Rounded first because 0.55 * 200 is a hair above 110.
-        return math.ceil(round((self.verify or 0) * self.positions, 9))
+        return math.ceil(round((self.verify or 0) * self.hashes, 9))
 
     @property
     def signature_bytes(self) -> int:

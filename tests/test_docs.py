@@ -23,7 +23,7 @@ from puffer_core.airflow import demo, embedded
 from puffer_core.airflow.config import Config, CorpusConfig
 from puffer_core.index import layout, manifest
 from puffer_core.options import IngestOptions, WithdrawOptions, options_of
-from puffer_core.stages import records
+from puffer_core.stages.release import records
 from tests.support.examples import CHECKS, RUNNERS
 
 ROOT = Path(__file__).parents[1]

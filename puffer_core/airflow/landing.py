@@ -11,7 +11,7 @@ from puffer_core.airflow.config import CorpusConfig
 from puffer_core.documents.discover import find_inputs
 from puffer_core.errors import InputError, SupersededError
 from puffer_core.index.manifest import Manifest, Release
-from puffer_core.stages.inputs import has_content
+from puffer_core.stages.release.inputs import has_content
 from puffer_core.stages.site import Site
 from puffer_core.storage import SourceFile, digest_of
 from puffer_core.summaries import first_of

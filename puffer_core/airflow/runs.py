@@ -52,7 +52,7 @@ class Run:
 
     def begin(self, title: str) -> None:
         """For a run's first task: label the run, and fix which commits came before it."""
-        from puffer_core.stages.steps import begin_step
+        from puffer_core.operations.steps import begin_step
 
         if not self.dag_run.note:
             self.context["ti"].update_dagrun_note(as_markdown([title]))

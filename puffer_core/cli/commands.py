@@ -9,6 +9,7 @@ from puffer_core.cli.app import Open, Shown, command
 from puffer_core.cli.status import status_lines
 from puffer_core.cli.terminal import table
 from puffer_core.errors import UsageError
+from puffer_core.operations.creation import DEFAULT_FANOUT
 from puffer_core.options import (
     CompactOptions,
     GcOptions,
@@ -21,7 +22,6 @@ from puffer_core.options import (
 )
 from puffer_core.results import Report
 from puffer_core.rule import PRESETS, Method, Rule, Shingle
-from puffer_core.stages.creation import DEFAULT_FANOUT
 
 SIMILARITIES = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99)
 

@@ -64,7 +64,7 @@ def _compare(
     view: View, documents: Indices, holders: Indices, first_matches: FirstMatches, at_once: int
 ) -> tuple[Mask, Indices, Keys]:
     """For each pair: whether it matches, in how many positions, and its holder's rank."""
-    agrees, agreement = np.ones(len(holders), bool), np.full(len(holders), view.rule.positions)
+    agrees, agreement = np.ones(len(holders), bool), np.full(len(holders), view.rule.hashes)
     if not view.rule.verifies:
         return agrees, agreement, view.load(holders).ranks
     starts = starts_of_runs(documents)

@@ -10,11 +10,11 @@ import pyarrow as pa
 from puffer_core.documents.arrays import to_numpy
 from puffer_core.index.arrays import Array
 from puffer_core.index.manifest import OWN_RELEASE, Manifest
+from puffer_core.operations.upkeep import require_release
 from puffer_core.reports.results import Fate
-from puffer_core.stages.records import Chunk, ReleaseRecord
+from puffer_core.stages.release.records import Chunk, ReleaseRecord
+from puffer_core.stages.release.tables import read_table
 from puffer_core.stages.site import Site
-from puffer_core.stages.tables import read_table
-from puffer_core.stages.upkeep import require_release
 from puffer_core.storage.caches import MemoryCache
 
 CACHE_BYTES = 256 << 20

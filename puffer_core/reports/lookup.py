@@ -9,9 +9,9 @@ import pyarrow as pa
 from puffer_core.documents.arrays import one_chunk, strings, to_numpy, validity
 from puffer_core.errors import UsageError
 from puffer_core.reports.ledger import Ledger, Place
-from puffer_core.stages.fingerprints import fingerprints
-from puffer_core.stages.records import Chunk
-from puffer_core.stages.tables import scan_column
+from puffer_core.stages.release.fingerprints import fingerprints
+from puffer_core.stages.release.records import Chunk
+from puffer_core.stages.release.tables import scan_column
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 

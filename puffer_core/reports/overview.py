@@ -3,9 +3,9 @@
 from collections import Counter
 
 from puffer_core.index.manifest import OWN_RELEASE, Manifest
+from puffer_core.operations.upkeep import require_release
 from puffer_core.reports.results import Overview, Repeats, Tier
 from puffer_core.stages.site import Site
-from puffer_core.stages.upkeep import require_release
 
 CURVE_STEPS = 100
 
@@ -31,7 +31,7 @@ def overview(site: Site, head: Manifest, name: str | None = None, full_history: 
         measure=rule.measure,
         release=name,
         documents=sum(release.documents for release in releases),
-        kept=sum(release.kept for release in releases if release.publishes and not release.blocked),
+        kept=sum(release.kept for release in releases if release.has_files),
         removed_internal=sum(release.removed_internal for release in releases),
         removed_historical=sum(release.removed_historical for release in releases),
         quarantined=sum(record.quarantined for record in records),

@@ -50,7 +50,7 @@ def matches_of(ledger: Ledger, commits: Sequence[int], text: str) -> list[Remova
     return [
         Removal(
             Place(head.releases[releases[at]].commit, int(positions[at])),
-            None if agreement is None else int(agreement[at]) / rule.positions,
+            None if agreement is None else int(agreement[at]) / rule.hashes,
         )
         for at in order
     ]

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from puffer_core.documents.files import open_documents
 from puffer_core.errors import InputError
 from puffer_core.reports.ledger import Ledger, Place
-from puffer_core.stages.inputs import locate
-from puffer_core.stages.records import data_path
-from puffer_core.stages.removals import Fates
-from puffer_core.stages.restore import stored_rows
+from puffer_core.stages.release.inputs import locate
+from puffer_core.stages.release.records import data_path
+from puffer_core.stages.release.removals import Fates
+from puffer_core.stages.revision.restore import stored_rows
 from puffer_core.threads import on_threads, usable_cores
 
 LONGEST = 1_000_000  # characters; comparing takes a hundred times as many bytes

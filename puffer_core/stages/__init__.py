@@ -1,1 +1,1 @@
-"""The stages of ingest, withdrawal and upkeep, and what runs them."""
+"""One file for each stage, what the stages share, and what runs them."""

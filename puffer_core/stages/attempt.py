@@ -14,7 +14,7 @@ from puffer_core.index.manifest import Manifest
 from puffer_core.options import Resources, parse_size
 from puffer_core.signatures import Signer, open_signer
 from puffer_core.stages.heap import give_back_above, share_one_heap
-from puffer_core.stages.records import ReleaseRecord, record_path
+from puffer_core.stages.release.records import ReleaseRecord, record_path
 from puffer_core.stages.site import Site
 from puffer_core.threads import usable_cores
 

@@ -15,9 +15,9 @@ from puffer_core.index.layout import Part, SignatureFile, band_count
 from puffer_core.index.runs import index_keys, sorted_bands
 from puffer_core.index.signature_files import write_signatures
 from puffer_core.stages.attempt import Attempt
-from puffer_core.stages.fingerprints import fingerprints
-from puffer_core.stages.records import Chunk, IdType
-from puffer_core.stages.tables import put_table
+from puffer_core.stages.release.fingerprints import fingerprints
+from puffer_core.stages.release.records import Chunk, IdType
+from puffer_core.stages.release.tables import put_table
 from puffer_core.storage import Blob
 from puffer_core.threads import on_threads
 

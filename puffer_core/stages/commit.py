@@ -10,8 +10,8 @@ from puffer_core.results import IngestReport, Restoration
 from puffer_core.stages.dedup import level_0
 from puffer_core.stages.ingest_job import IngestJob
 from puffer_core.stages.plan import standing
-from puffer_core.stages.records import ReleaseRecord, data_folder
-from puffer_core.stages.revise import Reviser
+from puffer_core.stages.release.records import ReleaseRecord, data_folder
+from puffer_core.stages.revision.revise import Reviser
 from puffer_core.stages.settle import settle_unfinished
 from puffer_core.stages.site import Site, new_commit
 from puffer_core.stages.write import written_record

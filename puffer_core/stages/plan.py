@@ -12,8 +12,8 @@ from puffer_core.errors import ConflictError, InputError, SupersededError
 from puffer_core.index.manifest import Manifest, Release
 from puffer_core.options import IngestOptions, Scorer, locations
 from puffer_core.stages.attempt import FOLDERS
-from puffer_core.stages.inputs import has_content, reading
-from puffer_core.stages.records import Reading, ReleaseRecord
+from puffer_core.stages.release.inputs import has_content, reading
+from puffer_core.stages.release.records import Reading, ReleaseRecord
 from puffer_core.stages.site import Site
 
 SLICE_BYTES = 64 << 20

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from puffer_core.errors import DamageError
 from puffer_core.index.manifest import Manifest, Release
-from puffer_core.stages.records import FileRecord, data_folder, data_path
+from puffer_core.stages.release.records import FileRecord, data_folder, data_path
 from puffer_core.stages.site import TRIES, Site
 
 MARKER = "_SUCCESS"

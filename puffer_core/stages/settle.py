@@ -7,7 +7,7 @@ from puffer_core.errors import DamageError, InputError
 from puffer_core.index.manifest import Manifest
 from puffer_core.stages.attempt import Attempt, Budget, restarting
 from puffer_core.stages.publish import is_published, publish
-from puffer_core.stages.records import data_path
+from puffer_core.stages.release.records import data_path
 from puffer_core.stages.site import Site, new_commit
 
 
@@ -37,7 +37,7 @@ def settle_unfinished(site: Site, budget: Budget) -> None:
 
 def rewrite_files(site: Site, name: str, paths: set[str], budget: Budget, moved_to: Sequence[str]) -> None:
     """Write files of a release anew, with every row that it keeps, and publish them."""
-    from puffer_core.stages.revise import Reviser
+    from puffer_core.stages.revision.revise import Reviser
 
     def run() -> None:
         with Attempt.begin(site, budget).running() as attempt:

@@ -17,10 +17,10 @@ from puffer_core.index.signature_files import ranks_of
 from puffer_core.options import Scorer
 from puffer_core.stages.chunks import Batch, ChunkWriter, SignedChunk, problem_column
 from puffer_core.stages.ingest_job import IngestJob
-from puffer_core.stages.inputs import SMALL_INPUT, Opened, open_input
 from puffer_core.stages.job import Stage
 from puffer_core.stages.plan import weight_of
-from puffer_core.stages.records import FileRecord
+from puffer_core.stages.release.inputs import SMALL_INPUT, Opened, open_input
+from puffer_core.stages.release.records import FileRecord
 from puffer_core.threads import chained, in_background, in_order
 
 Records = tuple[DocumentFile, pa.Table, int]  # a batch of a file's records, and its first row

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from puffer_core.errors import DamageError, InputError
 from puffer_core.index.log import Log
 from puffer_core.index.manifest import Commit, CommitKind, Manifest, Unpublished
-from puffer_core.stages.records import ReleaseRecord, record_path
+from puffer_core.stages.release.records import ReleaseRecord, record_path
 from puffer_core.storage import Sources, StorageOptions, Traffic, digest_of
 from puffer_core.storage.opening import open_store
 from puffer_core.storage.sealed import Shelf, seal, unseal

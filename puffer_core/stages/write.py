@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from puffer_core.index.witnesses import Witnesses
 from puffer_core.stages.dedup import DEDUP, view_with_history
 from puffer_core.stages.ingest_job import IngestJob
-from puffer_core.stages.inputs import require_unchanged
 from puffer_core.stages.job import Stage
-from puffer_core.stages.records import Chunk, FileRecord, ReleaseRecord
-from puffer_core.stages.removals import Fates, RemovalWriter
-from puffer_core.stages.rewrite import Rewriter
+from puffer_core.stages.release.inputs import require_unchanged
+from puffer_core.stages.release.records import Chunk, FileRecord, ReleaseRecord
+from puffer_core.stages.release.removals import Fates, RemovalWriter
+from puffer_core.stages.release.rewrite import Rewriter
 from puffer_core.stages.screen import SCREEN
 from puffer_core.stages.sign import SIGN, signed_chunks
 from puffer_core.stages.spill import witnesses_among

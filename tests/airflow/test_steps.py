@@ -7,9 +7,9 @@ import pytest
 
 from puffer_core import Corpus, UsageError
 from puffer_core.errors import SupersededError
+from puffer_core.operations import steps
 from puffer_core.options import CompactOptions, IngestOptions, WithdrawOptions
 from puffer_core.signatures import open_signer
-from puffer_core.stages import steps
 from tests.support.oracle import assert_matches_oracle
 from tests.support.scenes import overlapping
 

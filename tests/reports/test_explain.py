@@ -9,7 +9,7 @@ from puffer_core import Corpus, DamageError, Rule, UsageError
 from puffer_core.reports import explain, lookup, texts
 from puffer_core.reports.similarity import ExactSimilarity
 from puffer_core.stages import chunks
-from puffer_core.stages.fingerprints import fingerprints
+from puffer_core.stages.release.fingerprints import fingerprints
 from tests.documents.support import saved
 from tests.reports.support import drifting, edited, write_release
 from tests.support.oracle import expected_removals

@@ -66,7 +66,7 @@ def assert_same(ours, theirs):
 def buckets(rule, seed, sizes):
     """Arguments for `first_matches`: buckets of (probes, holders) whose distances straddle the threshold."""
     chance = np.random.default_rng(seed)
-    width, allowed = rule.signature_bytes, rule.positions - rule.needed
+    width, allowed = rule.signature_bytes, rule.hashes - rule.needed
     probes, holders, starts, stops = [], [], [], []
     for probe_count, holder_count in sizes:
         start = len(holders)

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from puffer_core import ConflictError, Corpus, InputError, UsageError
-from puffer_core.stages import inputs
+from puffer_core.stages.release import inputs
 from puffer_core.storage import Sources
 from tests.support.oracle import assert_matches_oracle
 from tests.support.releases import make_release, text

@@ -16,12 +16,12 @@ from puffer_core.airflow.plugin.links import Links
 from puffer_core.corpus import Corpus
 from puffer_core.errors import PufferError, UsageError
 from puffer_core.index.manifest import Manifest
+from puffer_core.operations.upkeep import require_release
 from puffer_core.options import ReportOptions, WithdrawOptions, options_of
 from puffer_core.reports.html import POLICY, render
 from puffer_core.reports.overview import overview
 from puffer_core.reports.results import Audit
 from puffer_core.stages.site import Site
-from puffer_core.stages.upkeep import require_release
 from puffer_core.storage.caches import MemoryCache
 
 MOST_TEXT_BYTES = 8 << 20

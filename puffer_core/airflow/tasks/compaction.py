@@ -24,7 +24,7 @@ def compaction(config: Config, corpus: str | None = None) -> tuple[Any, Any]:
 @task(multiple_outputs=False)
 @engine_errors
 def plan_compaction(corpus: str | None) -> Json:
-    from puffer_core.stages.steps import plan_compaction_step
+    from puffer_core.operations.steps import plan_compaction_step
 
     run = Run(corpus)
     options = CompactOptions(**run.keywords(CompactOptions))
@@ -37,7 +37,7 @@ def plan_compaction(corpus: str | None) -> Json:
 @task
 @engine_errors
 def commit_compaction(ticket: Json, corpus: str | None) -> int:
-    from puffer_core.stages.steps import commit_compaction_step
+    from puffer_core.operations.steps import commit_compaction_step
 
     merges = commit_compaction_step(Run(corpus).corpus.site(), ticket_from(ticket))
     log.info("Committed %s.", counted(merges, "merge"))

@@ -15,7 +15,7 @@ from puffer_core.results import IngestReport
 @engine_errors
 def plan() -> Json:
     """Pins the input files, and sizes the stages."""
-    from puffer_core.stages.steps import plan_step
+    from puffer_core.operations.steps import plan_step
 
     run = Run()
     run.begin(f"Ingest {run.params['release']} into {run.name}")
@@ -32,7 +32,7 @@ def plan() -> Json:
 @engine_errors
 def commit(ticket: Json) -> Json:
     """Adds the release to the manifest."""
-    from puffer_core.stages.steps import commit_step
+    from puffer_core.operations.steps import commit_step
 
     run = Run()
     report = commit_step(run.corpus.site(), ticket_from(ticket), _options(run), run.corpus.wanted)
@@ -44,7 +44,7 @@ def commit(ticket: Json) -> Json:
 @engine_errors
 def publish(ticket: Json, committed: Json) -> Json:
     """Moves the kept rows into place. Its XCom is the run's report."""
-    from puffer_core.stages.steps import publish_step
+    from puffer_core.operations.steps import publish_step
 
     run, report = Run(), msgspec.convert(committed, IngestReport)
     report = publish_step(run.corpus.site(), ticket_from(ticket), report, _options(run))

@@ -10,7 +10,7 @@ from puffer_core.airflow.runs import Run, engine_errors, log
 from puffer_core.airflow.scheduling import placement
 
 if TYPE_CHECKING:
-    from puffer_core.stages.steps import Ticket
+    from puffer_core.operations.steps import Ticket
 
 Json = dict[str, Any]
 
@@ -28,14 +28,14 @@ def mapped(config: Config, stage: Stage, ticket: XComArg, shares: XComArg, corpu
 
 
 def ticket_from(plain: Json) -> "Ticket":
-    from puffer_core.stages.steps import Ticket
+    from puffer_core.operations.steps import Ticket
 
     return msgspec.convert(plain, Ticket)
 
 
 @engine_errors
 def _run_share(stage: Stage, ticket: Json, corpus: str | None, share: tuple[int, int]) -> Json:
-    from puffer_core.stages.steps import stage_step
+    from puffer_core.operations.steps import stage_step
 
     run, (number, count) = Run(corpus), share
     scorer = None if stage == "compact" else run.scorer

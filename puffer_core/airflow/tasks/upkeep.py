@@ -14,7 +14,7 @@ from puffer_core.options import GcOptions, RepairOptions
 @engine_errors
 def repair(corpus: str) -> Json:
     """What it cannot repair holds up no other task: `check` fails the run for it."""
-    from puffer_core.stages.steps import on_any_worker
+    from puffer_core.operations.steps import on_any_worker
 
     run = _run_on(corpus)
     options = on_any_worker(RepairOptions(**run.keywords(RepairOptions), quality_function=run.scorer))

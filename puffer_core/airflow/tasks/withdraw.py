@@ -59,7 +59,7 @@ def withdraw() -> Json:
 
 
 def _withdraw(run: Run, dry_run: bool) -> WithdrawReport:
-    from puffer_core.stages.steps import withdraw_step
+    from puffer_core.operations.steps import withdraw_step
 
     options = replace(WithdrawOptions(**run.keywords(WithdrawOptions)), dry_run=dry_run, run_id=run.id)
     report = withdraw_step(run.corpus.site(), options)

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from puffer_core.errors import UsageError
 from puffer_core.index.manifest import Release
+from puffer_core.operations.creation import Wanted, ensure_corpus
 from puffer_core.options import AddOptions, IngestOptions, KeysOptions, locations
 from puffer_core.results import IngestReport
 from puffer_core.rule import Rule
 from puffer_core.signatures import open_signer
 from puffer_core.stages.attempt import Attempt, Budget, restarting
 from puffer_core.stages.commit import Committed, commit_release, report_of
-from puffer_core.stages.creation import Wanted, ensure_corpus
 from puffer_core.stages.dedup import DEDUP
 from puffer_core.stages.ingest_job import IngestJob
 from puffer_core.stages.job import task_count
@@ -30,7 +30,7 @@ from puffer_core.stages.plan import (
     require_columns,
     standing,
 )
-from puffer_core.stages.records import Reading
+from puffer_core.stages.release.records import Reading
 from puffer_core.stages.runners import run_stages
 from puffer_core.stages.screen import SCREEN
 from puffer_core.stages.settle import settle, settle_unfinished

@@ -11,10 +11,10 @@ import pytest
 from puffer_core import ConflictError, Corpus, InputError, UsageError
 from puffer_core.errors import SupersededError, VoidedError
 from puffer_core.index.runs import index_keys
+from puffer_core.operations import steps, withdraw
 from puffer_core.options import IngestOptions
 from puffer_core.results import Restoration
 from puffer_core.signatures import open_signer
-from puffer_core.stages import steps, withdraw
 from puffer_core.stages.commit import commit_release
 from puffer_core.stages.ingest_job import IngestJob
 from puffer_core.stages.runners import STAGES

@@ -10,9 +10,9 @@ from puffer_core.errors import InputError
 from puffer_core.index.manifest import Manifest, Release
 from puffer_core.results import Restoration
 from puffer_core.stages.attempt import Attempt
-from puffer_core.stages.records import FileRecord, ReleaseRecord
-from puffer_core.stages.rescreen import Rescreened, rescreen
-from puffer_core.stages.restore import Restorer, Source, with_files
+from puffer_core.stages.release.records import FileRecord, ReleaseRecord
+from puffer_core.stages.revision.rescreen import Rescreened, rescreen
+from puffer_core.stages.revision.restore import Restorer, Source, with_files
 from puffer_core.threads import on_threads
 
 MOST_LISTED = 20

@@ -8,18 +8,18 @@ from puffer_core.documents.discover import InputFile
 from puffer_core.errors import DamageError, InputError, PufferError, UsageError
 from puffer_core.index.layout import segment_path
 from puffer_core.index.manifest import Manifest
+from puffer_core.operations.check import check
+from puffer_core.operations.upkeep import compact, require_release
 from puffer_core.options import RepairOptions, Scorer, locations
 from puffer_core.results import Problem, RepairReport
 from puffer_core.stages.attempt import Attempt, Budget, restarting
-from puffer_core.stages.check import check
 from puffer_core.stages.dedup import level_0
 from puffer_core.stages.ingest_job import IngestJob
-from puffer_core.stages.inputs import locate
 from puffer_core.stages.plan import IngestPlan, cut_slices, name_of
-from puffer_core.stages.revise import Reviser, missing_inputs_message
+from puffer_core.stages.release.inputs import locate
+from puffer_core.stages.revision.revise import Reviser, missing_inputs_message
 from puffer_core.stages.settle import rewrite_files, settle, settle_unfinished
 from puffer_core.stages.site import Site, new_commit
-from puffer_core.stages.upkeep import compact, require_release
 from puffer_core.stages.write import written_record
 
 

@@ -12,9 +12,9 @@ from puffer_core.documents.files import DocumentFile, open_documents, select, we
 from puffer_core.errors import InputError
 from puffer_core.index.arrays import Array, Indices
 from puffer_core.stages.attempt import Attempt
-from puffer_core.stages.inputs import require_unchanged
-from puffer_core.stages.records import FileRecord
-from puffer_core.stages.removals import HISTORICAL, KEPT, QUARANTINED
+from puffer_core.stages.release.inputs import require_unchanged
+from puffer_core.stages.release.records import FileRecord
+from puffer_core.stages.release.removals import HISTORICAL, KEPT, QUARANTINED
 from puffer_core.storage import SourceFile
 
 Numbered = tuple[pa.Table, Indices]  # records, and the row of each in the input file

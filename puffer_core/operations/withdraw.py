@@ -7,13 +7,13 @@ from msgspec.structs import asdict, replace
 
 from puffer_core.errors import ConflictError, DamageError, SupersededError
 from puffer_core.index.manifest import Manifest, Release, Withdrawal
+from puffer_core.operations.upkeep import require_release
 from puffer_core.options import WithdrawOptions, locations
 from puffer_core.results import Restoration, WithdrawReport
 from puffer_core.stages.attempt import Attempt, Budget, restarting
-from puffer_core.stages.revise import Reviser
+from puffer_core.stages.revision.revise import Reviser
 from puffer_core.stages.settle import settle, settle_unfinished
 from puffer_core.stages.site import Site, new_commit
-from puffer_core.stages.upkeep import require_release
 
 Outcome = Literal["withdrawn", "blocked", "unchanged", "dry_run"]
 

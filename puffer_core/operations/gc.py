@@ -14,7 +14,7 @@ from puffer_core.index.manifest import Manifest
 from puffer_core.options import GcOptions, Resources
 from puffer_core.results import GcReport
 from puffer_core.stages.attempt import FOLDERS, OWNED_PATH, Budget, began_at, lease_path
-from puffer_core.stages.records import record_path
+from puffer_core.stages.release.records import record_path
 from puffer_core.stages.settle import settle_unfinished
 from puffer_core.stages.site import Site, new_commit
 from puffer_core.storage import Listed

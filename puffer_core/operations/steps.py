@@ -13,6 +13,9 @@ from msgspec.structs import replace
 
 from puffer_core.errors import SupersededError, VoidedError
 from puffer_core.index.tiers import due_merges
+from puffer_core.operations.creation import Wanted
+from puffer_core.operations.ingest import finish, ingest, plan_ingest, tasks_of
+from puffer_core.operations.withdraw import withdraw
 from puffer_core.options import CompactOptions, IngestOptions, Resources, Scorer, WithdrawOptions, locations
 from puffer_core.results import IngestReport, Report, WithdrawReport
 from puffer_core.rule import Rule
@@ -20,14 +23,11 @@ from puffer_core.signatures import open_signer
 from puffer_core.stages.attempt import FOLDERS, Attempt, Budget, end_attempt
 from puffer_core.stages.commit import Committed, commit_release, report_of
 from puffer_core.stages.compact import MERGE, CompactJob, commit_merges
-from puffer_core.stages.creation import Wanted
-from puffer_core.stages.ingest import finish, ingest, plan_ingest, tasks_of
 from puffer_core.stages.ingest_job import IngestJob
 from puffer_core.stages.runners import run_task
 from puffer_core.stages.settle import settle_unfinished
 from puffer_core.stages.sign import SIGN, SignedSlice
 from puffer_core.stages.site import Site
-from puffer_core.stages.withdraw import withdraw
 from puffer_core.storage import Traffic
 from puffer_core.version import __version__
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from puffer_core.errors import InputError
-from puffer_core.stages.records import FileRecord
+from puffer_core.stages.release.records import FileRecord
 from puffer_core.storage import SourceFile, Sources, digest_of
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from puffer_core.index.arrays import Array, Mask
 from puffer_core.stages.attempt import Attempt
-from puffer_core.stages.inputs import locate
-from puffer_core.stages.records import FileRecord, ReleaseRecord, data_path
-from puffer_core.stages.removals import HISTORICAL, KEPT, Fates
-from puffer_core.stages.rewrite import Rewriter
+from puffer_core.stages.release.inputs import locate
+from puffer_core.stages.release.records import FileRecord, ReleaseRecord, data_path
+from puffer_core.stages.release.removals import HISTORICAL, KEPT, Fates
+from puffer_core.stages.release.rewrite import Rewriter
 from puffer_core.storage import SourceFile, Store
 
 

@@ -14,9 +14,9 @@ from puffer_core.index.log import manifest_path
 from puffer_core.index.manifest import OWN_RELEASE, Manifest, Release
 from puffer_core.results import CheckReport, Problem
 from puffer_core.stages.publish import MARKER, is_published
-from puffer_core.stages.records import ReleaseRecord, data_folder, data_path, record_path
+from puffer_core.stages.release.records import ReleaseRecord, data_folder, data_path, record_path
+from puffer_core.stages.release.tables import read_table
 from puffer_core.stages.site import Site
-from puffer_core.stages.tables import read_table
 from puffer_core.storage import Blob
 from puffer_core.storage.sealed import load
 from puffer_core.threads import on_threads, usable_cores

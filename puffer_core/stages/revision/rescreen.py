@@ -14,8 +14,8 @@ from puffer_core.index.merge import Feeds
 from puffer_core.index.view import View
 from puffer_core.index.witnesses import joined
 from puffer_core.stages.attempt import Attempt
-from puffer_core.stages.records import ReleaseRecord
-from puffer_core.stages.removals import RemovalWriter, read_witnesses
+from puffer_core.stages.release.records import ReleaseRecord
+from puffer_core.stages.release.removals import RemovalWriter, read_witnesses
 from puffer_core.stages.screen import screen
 from puffer_core.stages.spill import Spill, witnesses_among
 from puffer_core.threads import on_threads

@@ -1,0 +1,1 @@
+"""What can be done to a corpus, each from start to finish. They put the stages together."""
