@@ -7,25 +7,11 @@ describes. Each contender runs in a new process. The memory is the peak of that 
 """
 
 import os
-import pkgutil
 
-from benchmarks.common import header, parser_with, row, scratch
-from benchmarks.memory import in_own_process, with_peak_megabytes
+from benchmarks.common import header, parser_with, row
+from benchmarks.peers.isolation import measure
 
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-
-
-def _contend(function: str, *arguments: object) -> tuple[float, int]:
-    """Imports only the contender's own libraries, and sends their many log lines to a file."""
-    with scratch() as folder, (folder / "log").open("w") as log:
-        os.dup2(log.fileno(), 2)
-        return pkgutil.resolve_name(function)(*arguments)
-
-
-def measure(function: str, *arguments: object) -> tuple[float, int, int]:
-    """Seconds, documents kept and peak megabytes."""
-    result, peak = in_own_process(with_peak_megabytes, _contend, f"benchmarks.peers.{function}", *arguments)
-    return *result, peak
 
 
 def table(title: str, contenders: dict[str, tuple]) -> list[int]:
