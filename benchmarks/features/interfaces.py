@@ -29,7 +29,9 @@ class Command:
             }
 
     def run(self, operation: str, *arguments: str, **options: object) -> Timing:
+        text = options.get("text", "")
+        options |= {"text": "-"} if text else {}  # a book is too long for a command line
         flags = (f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items())
         command = puffer_command(operation, self.url, *arguments, *flags, "--json")
-        took = timed(subprocess.check_output, command, env=self.environment)
+        took = timed(subprocess.check_output, command, env=self.environment, input=text.encode())
         return took._replace(result=json.loads(took.result))

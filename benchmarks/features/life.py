@@ -14,7 +14,6 @@ from puffer_core import Corpus
 
 NAMES = [f"r{number}" for number in range(1, RELEASES + 1)]
 WITHDRAWN = NAMES[1]
-TEXT_BYTES = 30_000  # fits on a command line
 # The fields of each operation's report that no interface or store may change.
 COMPARED = {
     "ingest": ["documents", "kept", "removed_internal", "removed_historical"],
@@ -75,7 +74,7 @@ class Life(NamedTuple):
         name, row = removed[-1] if removed else (NAMES[0], {"file": "part-00000.parquet", "row": 0})
         table = pq.read_table(self.session.folder(self.wanted) / name / row["file"], columns=["id", "text"])
         document, text = (column[row["row"]].as_py() for column in table.columns)
-        return document, text.encode()[:TEXT_BYTES].decode(errors="ignore")
+        return document, text
 
 
 @contextmanager
