@@ -31,9 +31,9 @@ def inputs(session: Session) -> None:
             yardstick = run_yardstick(script, "pipeline", folder)["seconds"]
             against = [yardstick, yardstick / published]
             session.gap(
-                f"ingest {wanted}, `puffer` preset", published, f"yardstick / {GOAL}", yardstick / GOAL
+                f"ingest, {wanted}, `puffer` preset", published, f"yardstick / {GOAL}", yardstick / GOAL
             )
-        times = session.gap(f"ingest {wanted}", took.seconds, "rewriting", floor.seconds)
+        times = session.gap(f"ingest, {wanted}, local, Python", took.seconds, "rewriting", floor.seconds)
         row(
             *(str(wanted), took.result.documents, len(_files(folder)), _megabytes(folder), took.result.kept),
             *(took.seconds, took.processor, floor.seconds, times, published, *against),
@@ -54,8 +54,8 @@ def formats(session: Session) -> None:
         wanted = session.base._replace(ending=ending)
         took, floor = _ingest(session, wanted), _rewrite(session, wanted)
         one = _ingest(session, wanted._replace(one_file=True))
-        times = session.gap(f"ingest {wanted} as `{ending}`", took.seconds, "rewriting", floor.seconds)
-        session.gap(f"ingest {wanted} as one `{ending}` file", one.seconds, "as many files", took.seconds)
+        times = session.gap(f"ingest, {wanted} as `{ending}`", took.seconds, "rewriting", floor.seconds)
+        session.gap(f"ingest, {wanted} as one `{ending}` file", one.seconds, "as many files", took.seconds)
         row(
             *(f"`{ending}`", _megabytes(session.folder(wanted)), took.seconds, took.processor),
             *(floor.seconds, times, one.seconds, one.processor / one.seconds),
@@ -78,7 +78,7 @@ def rules(session: Session) -> None:
                 Folder(), _files(session.folder(wanted)), load_tokenizer(definition)
             ).seconds
             beside += " and tokenising"
-        times = session.gap(f"ingest {wanted}, `{preset}` preset", took.seconds, beside, floor)
+        times = session.gap(f"ingest, {wanted}, `{preset}` preset", took.seconds, beside, floor)
         stages = stage_times(took.result.stages)
         row(f"`{preset}`", took.result.kept, took.seconds, took.processor, floor, times, stages)
 

@@ -45,7 +45,7 @@ class Gap(NamedTuple):
 class Session(ExitStack):
     def __init__(self, options: Namespace) -> None:
         super().__init__()
-        self.options, self._gaps, self._outcomes = options, [], {}
+        self.options, self._gaps, self._outcomes = options, {}, {}
         self.base_at_each_size = [Input(options.base, size) for size in options.sizes]
         self.base = self.base_at_each_size[-1]
 
@@ -62,9 +62,9 @@ class Session(ExitStack):
         return median_run(lambda: without_compiling(run), self.options.repeats, ENOUGH_SECONDS)
 
     def gap(self, work: str, seconds: float, beside: str, floor: float) -> float:
-        """Note it for the ranking, and return how many times its floor the work took."""
-        self._gaps.append(Gap(work, seconds, beside, floor))
-        return self._gaps[-1].times
+        """How many times its floor the work took. Only its first figure is ranked."""
+        self._gaps.setdefault(work, gap := Gap(work, seconds, beside, floor))
+        return gap.times
 
     def require_same(self, what: str, source: str, outcome: object) -> None:
         """Stop unless `what` has come out the same from every source."""
@@ -73,7 +73,7 @@ class Session(ExitStack):
             raise SystemExit(f"{what}: {first_source} gave {first}, but {source} gave {outcome}.")
 
     def print_gaps(self) -> None:
-        gaps = [gap for gap in self._gaps if gap.lost >= NOTICEABLE_SECONDS]
+        gaps = [gap for gap in self._gaps.values() if gap.lost >= NOTICEABLE_SECONDS]
         orders = {
             "seconds lost": "lost",
             f"ratio, of those that lose {NOTICEABLE_SECONDS} s or more": "times",
