@@ -14,7 +14,7 @@ _THREADS = 16  # a file system serves syncs that arrive together with one flush
 
 
 class Unsynced:
-    """A large file is synced while the next stage computes. Small ones wait, and go together."""
+    """A file is synced while the next stage computes. Many small ones wait, and go together."""
 
     def __init__(self) -> None:
         self._syncs: dict[str, Callable[[], None]] = {}
@@ -24,7 +24,8 @@ class Unsynced:
 
     def add(self, path: str, size: int = 0) -> None:
         """A file that has been written, or a folder whose entries have changed."""
-        starts_now = size >= _LARGE_BYTES and self._spare_threads.acquire(blocking=False)
+        is_worth_a_thread = size >= _LARGE_BYTES or (size > 0 and len(self._syncs) < 2 * _THREADS)
+        starts_now = is_worth_a_thread and self._spare_threads.acquire(blocking=False)
         wait = in_background(partial(self._sync_early, path)) if starts_now else partial(self._sync, path)
         with self._lock:
             self._syncs[path] = wait
