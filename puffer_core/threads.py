@@ -16,6 +16,11 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def share_of(threads: int, part: int, whole: int) -> int:
+    """The threads for one of several pieces of work that run at once, so that they end together."""
+    return max(1, -(-threads * part // max(1, whole)))
+
+
 def in_order(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
     """Like `map`, on `workers` threads. The caller's thread draws at most `workers` + 1 items ahead."""
     if workers <= 1:

@@ -21,7 +21,7 @@ from puffer_core.stages.job import Stage
 from puffer_core.stages.plan import weight_of
 from puffer_core.stages.release.inputs import SMALL_INPUT, Opened, open_input
 from puffer_core.stages.release.records import FileRecord
-from puffer_core.threads import chained, in_background, in_order
+from puffer_core.threads import chained, in_background, in_order, share_of
 
 Records = tuple[DocumentFile, pa.Table, int]  # a batch of a file's records, and its first row
 
@@ -41,7 +41,7 @@ def sign(job: IngestJob, shard: int, threads: int) -> SignedSlice:
     attempt, reading = job.attempt, job.plan.reading
     start, stop = job.plan.slices[shard]
     # One reader feeds several signers, and a slice that outweighs the others gets more of them.
-    share = -(-attempt.workers * weight_of(job.plan.files[start:stop]) // job.plan.weight)
+    share = share_of(attempt.workers, weight_of(job.plan.files[start:stop]), job.plan.weight)
     threads = max(threads, share)
     files: dict[int, FileRecord] = {}
 

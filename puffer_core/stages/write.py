@@ -18,7 +18,7 @@ from puffer_core.stages.screen import SCREEN
 from puffer_core.stages.sign import SIGN, signed_chunks
 from puffer_core.stages.spill import witnesses_among
 from puffer_core.storage.caches import MemoryCache
-from puffer_core.threads import on_threads
+from puffer_core.threads import on_threads, share_of
 from puffer_core.version import __version__
 
 
@@ -36,8 +36,8 @@ def write(job: IngestJob, shard: int, threads: int) -> Written:
     pairs += [part for done in job.outputs(SCREEN) for part in done.pairs]
     view, entry = view_with_history(job)
     removals, starts = RemovalWriter(attempt, record, job.history), record.chunk_starts
-    rows = sum(file.rows for file in slices[shard].files)
-    threads = max(threads, -(-attempt.workers * rows // max(1, starts[-1])))
+    weight = sum(map(_weight, slices[shard].files))
+    threads = max(threads, share_of(attempt.workers, weight, sum(map(_weight, record.files))))
     chosen = MemoryCache[Witnesses](threads)
     chunks: dict[int, Chunk] = {}
     files: dict[int, FileRecord] = {}
@@ -55,7 +55,9 @@ def write(job: IngestJob, shard: int, threads: int) -> Written:
     def rewrite(number: int) -> None:
         file = record.files[number]
         if file.source and job.writes_files:
-            rewriter = Rewriter(attempt, file, fates.of_file(number), -(-threads * file.rows // max(1, rows)))
+            rewriter = Rewriter(
+                attempt, file, fates.of_file(number), share_of(threads, _weight(file), weight)
+            )
             file = rewriter.from_input(file.source, job.decoded.pop(number, None))
         elif file.source:
             require_unchanged(job.site.sources, file, file.source)
@@ -66,10 +68,16 @@ def write(job: IngestJob, shard: int, threads: int) -> Written:
     file_numbers = range(first_file, first_file + len(slices[shard].files))
     work = [partial(list_removals, number) for number in chunk_numbers]
     # Largest first, so that no thread is left with a large file at the end.
-    work += [partial(rewrite, number) for number in sorted(file_numbers, key=lambda n: -record.files[n].rows)]
+    work += [
+        partial(rewrite, number) for number in sorted(file_numbers, key=lambda n: -_weight(record.files[n]))
+    ]
     # A small release is in memory already, and its few files share the cores best by all running at once.
     on_threads(operator.call, work, 3 * threads if job.decoded and threads > 1 else threads)
     return Written([files[number] for number in file_numbers], [chunks[number] for number in chunk_numbers])
+
+
+def _weight(file: FileRecord) -> int:
+    return file.source.size if file.source else file.rows
 
 
 WRITE = Stage("write", Written, lambda job: len(job.plan.slices), write, (SCREEN,))
