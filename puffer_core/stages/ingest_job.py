@@ -8,11 +8,14 @@ from puffer_core.options import Scorer
 from puffer_core.stages.attempt import Attempt
 from puffer_core.stages.job import Job
 from puffer_core.stages.plan import IngestPlan
+from puffer_core.storage.locations import is_local
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from puffer_core.documents.files import DocumentFile
+
+TINY_FILE_BYTES = 48 << 10
 
 
 class IngestJob(Job[IngestPlan]):
@@ -34,6 +37,14 @@ class IngestJob(Job[IngestPlan]):
     def writes_files(self) -> bool:
         rebuilt = self.history.find(self.plan.release)
         return self.plan.reading.publish and not self.plan.dry_run and not (rebuilt and rebuilt.blocked)
+
+    @cached_property
+    def file_workers(self) -> int:
+        """A tiny local file is mostly work for the interpreter, and threads would only queue for it."""
+        files = [file.source for file in self.plan.files]
+        are_local = self.store.concurrency == 1 and all(is_local(file.url) for file in files)
+        are_tiny = sum(file.size for file in files) < TINY_FILE_BYTES * len(files)
+        return 1 if are_local and are_tiny and self.rule.shingle != "token" else self.attempt.workers
 
     def entry(self, documents: int, after: Manifest | None = None) -> Release:
         """The release as it would stand in the version that follows `after`, but for its counts."""

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
@@ -28,6 +29,7 @@ class Stage(Generic[Output]):
     shards: Callable[[Any], int]  # of a job
     run: Callable[[Any, int, int], Output]  # (job, shard, threads)
     needs: "tuple[Stage[Any], ...]" = ()
+    workers: Callable[[Any], int] = attrgetter("attempt.workers")  # of a job
 
 
 class _Receipt(msgspec.Struct, Generic[Output], frozen=True):
@@ -84,7 +86,7 @@ class Job(Generic[Plan]):
                 if data is not None:
                     receipts[shard] = self._decode(stage, shard, data)
         if missing := [shard for shard in mine if shard not in receipts]:
-            workers = self.attempt.workers
+            workers = stage.workers(self)
             threads = -(-workers // len(missing))
             # One more keeps the cores busy while a shard waits for the store.
             on_threads(lambda shard: self._run(stage, shard, threads), missing, workers + (workers > 1))

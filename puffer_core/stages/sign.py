@@ -41,7 +41,7 @@ def sign(job: IngestJob, shard: int, threads: int) -> SignedSlice:
     attempt, reading = job.attempt, job.plan.reading
     start, stop = job.plan.slices[shard]
     # One reader feeds several signers, and a slice that outweighs the others gets more of them.
-    share = share_of(attempt.workers, weight_of(job.plan.files[start:stop]), job.plan.weight)
+    share = share_of(job.file_workers, weight_of(job.plan.files[start:stop]), job.plan.weight)
     threads = max(threads, share)
     files: dict[int, FileRecord] = {}
 
@@ -137,7 +137,9 @@ def _score(scorer: Scorer | None, texts: pa.Array) -> Array:
     return scores
 
 
-SIGN = Stage("sign", SignedSlice, lambda job: len(job.plan.slices), sign)
+SIGN = Stage(
+    "sign", SignedSlice, lambda job: len(job.plan.slices), sign, workers=lambda job: job.file_workers
+)
 
 
 def signed_chunks(job: IngestJob) -> list[SignedChunk]:

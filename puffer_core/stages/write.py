@@ -37,7 +37,7 @@ def write(job: IngestJob, shard: int, threads: int) -> Written:
     view, entry = view_with_history(job)
     removals, starts = RemovalWriter(attempt, record, job.history), record.chunk_starts
     weight = sum(map(_weight, slices[shard].files))
-    threads = max(threads, share_of(attempt.workers, weight, sum(map(_weight, record.files))))
+    threads = max(threads, share_of(job.file_workers, weight, sum(map(_weight, record.files))))
     chosen = MemoryCache[Witnesses](threads)
     chunks: dict[int, Chunk] = {}
     files: dict[int, FileRecord] = {}
@@ -80,7 +80,9 @@ def _weight(file: FileRecord) -> int:
     return file.source.size if file.source else file.rows
 
 
-WRITE = Stage("write", Written, lambda job: len(job.plan.slices), write, (SCREEN,))
+WRITE = Stage(
+    "write", Written, lambda job: len(job.plan.slices), write, (SCREEN,), lambda job: job.file_workers
+)
 
 
 def signed_record(job: IngestJob) -> ReleaseRecord:

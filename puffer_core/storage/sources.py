@@ -2,7 +2,9 @@
 
 import os
 import re
+import stat
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -42,10 +44,8 @@ class Sources:
 
     def stat(self, url: str) -> SourceFile | None:
         """None unless `url` is a file."""
-        system, path = file_system(url, self.storage_options)
         try:
-            with as_os_error(url):
-                info = _local_info(path) if is_local(url) else system.info(path)
+            info = _local_info(url) if is_local(url) else self._ask("info", url)
         except FileNotFoundError:
             return None
         return _describe(url, info) if info["type"] == "file" else None
@@ -80,18 +80,19 @@ class Sources:
         return _describe_all(pattern, path, found)
 
     def read(self, url: str) -> bytes:
-        system, path = file_system(url, self.storage_options)
-        with as_os_error(url):
-            return bytes(system.cat_file(path))
+        return Path(url).read_bytes() if is_local(url) else bytes(self._ask("cat_file", url))
 
     def open(self, url: str) -> "pa.NativeFile":
         import pyarrow as pa
 
         if is_local(url):
             return pa.OSFile(url)
+        return pa.PythonFile(self._ask("open", url, mode="rb", block_size=READ_AHEAD), mode="r")
+
+    def _ask(self, method: str, url: str, **options: Any) -> Any:
         system, path = file_system(url, self.storage_options)
         with as_os_error(url):
-            return pa.PythonFile(system.open(path, "rb", block_size=READ_AHEAD), mode="r")
+            return getattr(system, method)(path, **options)
 
 
 def _local_info(path: str) -> dict[str, Any]:
@@ -99,7 +100,7 @@ def _local_info(path: str) -> dict[str, Any]:
         raise FileNotFoundError(path)
     status = os.stat(path, follow_symlinks=os.path.exists(path))
     return {
-        "type": "directory" if os.path.isdir(path) else "file",
+        "type": "directory" if stat.S_ISDIR(status.st_mode) else "file",
         "size": status.st_size,
         "mtime": status.st_mtime,
         "etag": f"{status.st_mtime_ns:x}-{status.st_ctime_ns:x}",
