@@ -32,6 +32,11 @@ TEMPLATE_SIMILARITIES = (0.5, 0.6)
 TEMPLATES = 5
 
 
+def hashed_shingles(text):
+    items = TRUTH.items(text)
+    return {hash(items[at : at + 20]) for at in range(max(1, len(items) - 19))} if items else set()
+
+
 def distinct_releases(folder: Path) -> list[list[str]]:
     seen: set[str] = set()
     releases = []
@@ -48,7 +53,7 @@ class Truth:
 
     def __init__(self, texts: list[str]) -> None:
         # Python's own 64-bit hash only names a shingle: a collision among 10^8 has a chance of 0.03%.
-        sets = [np.fromiter(set(map(hash, TRUTH.shingles(text))), np.int64) for text in texts]
+        sets = [np.fromiter(hashed_shingles(text), np.int64) for text in texts]
         self.starts = np.cumsum([0, *map(len, sets)])
         _, shingles, counts = np.unique(np.concatenate(sets), return_inverse=True, return_counts=True)
         self.shingles = counts.argsort(kind="stable").argsort().astype(np.int32)[shingles]

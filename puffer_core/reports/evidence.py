@@ -1,6 +1,7 @@
 """Documents with their texts at hand, to describe and to compare."""
 
 from collections.abc import Iterable
+from functools import cache
 from math import inf
 
 from msgspec.structs import replace
@@ -20,7 +21,7 @@ class Evidence:
         self, ledger: Ledger, places: Iterable[Place], options: ReadingInputs, seconds: float = inf
     ) -> None:
         self._ledger = ledger
-        self._exact = ExactSimilarity(ledger.rule, ledger.tokenizer_json)
+        self._exact = cache(ExactSimilarity(ledger.rule, ledger.tokenizer_json))
         self.texts = read_texts(ledger, places, locations(options.inputs_at), seconds)
 
     def has_read(self, *places: Place) -> bool:
