@@ -115,9 +115,10 @@ class Site:
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
+        """What is timed within counts for `stage` alone, as a compaction's commit does."""
+        before, start = dict(self.seconds), time.perf_counter()
         yield
-        self.seconds[stage] = round(self.seconds.get(stage, 0) + time.perf_counter() - start, 4)
+        self.seconds = before | {stage: round(before.get(stage, 0) + time.perf_counter() - start, 4)}
 
 
 def new_commit(

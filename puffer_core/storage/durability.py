@@ -9,7 +9,7 @@ from functools import partial
 
 from puffer_core.threads import in_background, on_threads
 
-_LARGE_BYTES = 1 << 20
+_LARGE_BYTES = 128 << 10
 _THREADS = 16  # a file system serves syncs that arrive together with one flush
 
 

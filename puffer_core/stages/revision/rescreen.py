@@ -82,7 +82,7 @@ class _Rescreen:
             if gone := list(chunk.witnesses.keys() - self._standing):
                 bits = np.zeros(release.documents // 8 + 1, np.uint8) if bits is None else bits
                 witnesses = read_witnesses(self._attempt.store, self._attempt.rule, chunk)
-                positions = witnesses.documents[np.isin(witnesses.commits, gone)]
+                positions = witnesses.documents[np.isin(witnesses.commits, gone, kind="sort")]
                 np.bitwise_or.at(bits, positions >> 3, (1 << (positions & 7)).astype(np.uint8))
         return bits
 
@@ -96,7 +96,7 @@ class _Rescreen:
             if not gone and not self._is_late(release):
                 continue
             old = read_witnesses(attempt.store, attempt.rule, chunk)
-            is_orphan = np.isin(old.commits, gone)
+            is_orphan = np.isin(old.commits, gone, kind="sort")
             standing, orphans = old.only(~is_orphan), old.documents[is_orphan]
             # A witness that stands is earlier than any that is offered now.
             offered = witnesses_among(attempt, self._view, pairs, base + first, chunk.documents)
@@ -104,7 +104,7 @@ class _Rescreen:
             if len(orphans) or len(new.documents):
                 chunks[number] = writer.write(number, joined([standing, new]))
                 moved = np.setxor1d(orphans, new.documents, assume_unique=True)
-                changed_files.update(np.unique(file_starts.searchsorted(moved, "right") - 1).tolist())
+                changed_files.update((file_starts.searchsorted(moved, "right") - 1).tolist())
                 still_removed = int(np.isin(orphans, new.documents).sum())
                 restored, rewitnessed = restored + len(orphans) - still_removed, rewitnessed + still_removed
         record = replace(record, chunks=chunks, screened=self._target.version)
