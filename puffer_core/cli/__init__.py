@@ -1,5 +1,7 @@
 """The `puffer` command."""
 
+import atexit
+import gc
 import sys
 
 from puffer_core.cli import airflow, commands, reports  # noqa: F401  (registers them)
@@ -9,6 +11,9 @@ from puffer_core.errors import PufferError
 
 
 def main() -> None:
+    # Imports make objects by the hundred thousand, and none of them is garbage.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="puffer")
     except (PufferError, OSError) as error:
