@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from puffer_core.documents.base import DocumentFile, Documents
 from puffer_core.documents.columns import Columns
-from puffer_core.documents.companions import open_companion
 from puffer_core.documents.formats import format_of
+from puffer_core.documents.json.companions import open_companion
 from puffer_core.documents.rows import select, weave
 
 __all__ = ["Columns", "DocumentFile", "Documents", "open_documents", "select", "weave"]
@@ -20,19 +20,19 @@ def open_documents(open_file: Callable[[], pa.NativeFile], name: str) -> Documen
     try:
         match kind:
             case "parquet":
-                from puffer_core.documents.parquet import ParquetFile
+                from puffer_core.documents.parquet.file import ParquetFile
 
                 return ParquetFile(file, name)
             case "arrow":
-                from puffer_core.documents.arrow import ArrowFile
+                from puffer_core.documents.arrow.file import ArrowFile
 
                 return ArrowFile(file, name)
             case "jsonl":
-                from puffer_core.documents.jsonl import JsonLinesFile
+                from puffer_core.documents.json.file import JsonLinesFile
 
                 return open_companion(file, name) or JsonLinesFile(file, name, codec)
             case "wet":
-                from puffer_core.documents.wet import WetFile
+                from puffer_core.documents.wet.file import WetFile
 
                 return WetFile(file, name, codec)
     except BaseException:

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from puffer_core.documents.arrays import binaries, bytes_of, offsets_of
-from puffer_core.documents.json_fields import JsonFields
-from puffer_core.documents.lines import LineSplitter
+from puffer_core.documents.json.fields import JsonFields
+from puffer_core.documents.json.lines import LineSplitter
 from puffer_core.documents.utf8 import valid_utf8
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200, database=None)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from puffer_core.documents import limits
 from puffer_core.documents.arrays import Bytes, Integers, Mask, from_offsets, read_only, to_arrow
-from puffer_core.documents.json_scan import LINE_FEED, first_token
+from puffer_core.documents.json.scan import LINE_FEED, first_token
 from puffer_core.documents.rows import select
 from puffer_core.jit import kernel_without_allocation
 

@@ -11,8 +11,8 @@ from puffer_core.documents import limits
 from puffer_core.documents.base import RecordWriter, Sink
 from puffer_core.documents.columns import Columns
 from puffer_core.documents.grouping import STEP_BYTES, gather
-from puffer_core.documents.parquet_footer import Joiner, read_tail
-from puffer_core.documents.parquet_groups import GroupEncoder
+from puffer_core.documents.parquet.footer import Joiner, read_tail
+from puffer_core.documents.parquet.groups import GroupEncoder
 from puffer_core.documents.rows import pick
 from puffer_core.documents.sizes import row_bytes
 from puffer_core.documents.tabular import TabularFile

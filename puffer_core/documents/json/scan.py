@@ -6,7 +6,7 @@ They accept what Python's `json` does, NaN and Infinity included, and a byte ord
 import numpy as np
 
 from puffer_core.documents.arrays import Bytes, Integers
-from puffer_core.documents.json_strings import QUOTE, SPACE, unescape
+from puffer_core.documents.json.strings import QUOTE, SPACE, unescape
 from puffer_core.documents.limits import JSON_DEPTH
 from puffer_core.jit import inlined, kernel_without_allocation, subroutine
 from puffer_core.signatures.lanes import get

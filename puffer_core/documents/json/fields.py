@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from puffer_core.documents import json_scan as scan
 from puffer_core.documents.arrays import Integers, Mask, bytes_of, offsets_of, spans, to_numpy
 from puffer_core.documents.ids import as_ids
+from puffer_core.documents.json import scan
 from puffer_core.documents.limits import JSON_DEPTH
 from puffer_core.documents.utf8 import INVALID_UTF8, valid_utf8
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.ipc as ipc
 
 from puffer_core.documents import limits
-from puffer_core.documents.arrow_messages import FILE_MAGIC, batch_headers, decoded_bytes
+from puffer_core.documents.arrow.messages import FILE_MAGIC, batch_headers, decoded_bytes
 from puffer_core.documents.base import RecordWriter, Sink
 from puffer_core.documents.columns import Columns
 from puffer_core.documents.grouping import regroup

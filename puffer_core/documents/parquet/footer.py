@@ -2,9 +2,9 @@
 
 import pyarrow as pa
 
-from puffer_core.documents import thrift
 from puffer_core.documents.base import Sink
-from puffer_core.documents.thrift import I64, Field, Struct
+from puffer_core.documents.parquet import thrift
+from puffer_core.documents.parquet.thrift import I64, Field, Struct
 
 MAGIC = b"PAR1"
 TRAILER_BYTES = 8  # the footer's length, then the magic

@@ -12,8 +12,8 @@ from puffer_core.documents.arrays import one_chunk
 from puffer_core.documents.base import Documents
 from puffer_core.documents.columns import Columns, missing_column
 from puffer_core.documents.grouping import STEP_BYTES, gather
-from puffer_core.documents.json_fields import JsonFields
-from puffer_core.documents.lines import LINES, LineSplitter
+from puffer_core.documents.json.fields import JsonFields
+from puffer_core.documents.json.lines import LINES, LineSplitter
 from puffer_core.documents.raw import RawFile
 from puffer_core.errors import InputError
 

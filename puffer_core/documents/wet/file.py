@@ -26,7 +26,7 @@ from puffer_core.documents.grouping import STEP_BYTES
 from puffer_core.documents.ids import as_ids
 from puffer_core.documents.raw import RawFile
 from puffer_core.documents.utf8 import INVALID_UTF8, as_strings, without_invalid
-from puffer_core.documents.warc import CONVERSION, WARCINFO, WarcRecord, WarcSplitter
+from puffer_core.documents.wet.warc import CONVERSION, WARCINFO, WarcRecord, WarcSplitter
 from puffer_core.errors import InputError
 
 RECORD_ID = "WARC-Record-ID"
