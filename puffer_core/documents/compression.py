@@ -13,7 +13,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-DECODER_ERRORS: tuple[Any, ...] = (zlib_ng.error, zstd.ZstdError, gzip_ng.BadGzipFile)
+DECODER_ERRORS = (zlib_ng.error, zstd.ZstdError)
 COMPRESSED_READ_BYTES = 1 << 16
 GZIP_LEVEL = 5  # within 3% of the size that `gzip` gives, in a third of its time
 GZIP_FRAMING = 31
@@ -45,7 +45,7 @@ def _pieces(reader: Any, piece_bytes: int) -> Iterator[bytes]:
 
 
 def _decompress_bz2(stream: pa.NativeFile, piece_bytes: int) -> Iterator[bytes]:
-    """`bz2.open` takes a damaged member for the end of the file, and says nothing."""
+    """`bz2.open` takes a damaged member for the end of the file, and Arrow fails on an empty one."""
     data = stream.read(COMPRESSED_READ_BYTES)
     while data:
         member = bz2.BZ2Decompressor()

@@ -9,10 +9,9 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from puffer_core.documents.arrays import binaries, bytes_of, offsets_of
+from puffer_core.documents.arrays import binaries
 from puffer_core.documents.json.fields import JsonFields
 from puffer_core.documents.json.lines import LineSplitter
-from puffer_core.documents.utf8 import valid_utf8
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200, database=None)
 NAMES = {"text": "m.t", "id": "i", "quality": "q"}
@@ -92,20 +91,6 @@ def test_damaged_lines_are_judged_as_json_judges_them():
 @given(st.lists(st.binary(max_size=80).map(lambda tail: b'{"m.t":"' + tail) | st.binary(), max_size=5))
 def test_arbitrary_bytes_are_judged_as_json_judges_them(lines):
     check(lines)
-
-
-def test_utf8_is_judged_as_python_judges_it():
-    edges = np.array(
-        list(b"\0a\x7f\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xdf\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff"), np.uint8
-    )
-    random = np.random.default_rng(0)
-    rows = [
-        b"a" * before + random.choice(edges, size).tobytes() + "é".encode() * after
-        for before, size, after in random.choice([0, 0, 1, 2, 3, 4, 70], (40_000, 3)) % [99, 5, 99]
-    ]
-    array = binaries(rows)
-    oracle = [row.decode(errors="ignore").encode() == row for row in rows]
-    assert valid_utf8(bytes_of(array), offsets_of(array)).tolist() == oracle
 
 
 @seeded

@@ -8,7 +8,7 @@ from puffer_core.documents.arrays import Integers, Mask, bytes_of, offsets_of, s
 from puffer_core.documents.ids import as_ids
 from puffer_core.documents.json import scan
 from puffer_core.documents.limits import JSON_DEPTH
-from puffer_core.documents.utf8 import INVALID_UTF8, valid_utf8
+from puffer_core.documents.utf8 import INVALID_UTF8, as_strings, invalid_rows
 
 VERDICTS = {
     scan.MALFORMED: "is not valid JSON at byte {byte}",
@@ -42,8 +42,9 @@ class JsonFields:
             self._check_kinds(role, names[role])
         for row in np.flatnonzero(verdicts[:, 0]).tolist():
             self.problems[row] = VERDICTS[verdicts[row, 0]].format(byte=verdicts[row, 1] + 1)
-        is_miscoded = ~valid_utf8(data, offsets) & (verdicts[:, 0] != scan.UNFINISHED)
-        self.problems |= dict.fromkeys(np.flatnonzero(is_miscoded).tolist(), INVALID_UTF8)
+        for row in invalid_rows(as_strings(lines)):
+            if verdicts[row, 0] != scan.UNFINISHED:
+                self.problems[row] = INVALID_UTF8
         self.present = {role: self._kinds(role) != scan.ABSENT for role in names}
         self.is_object: Mask = verdicts[:, 0] == scan.SOUND
         found[list(self.problems), :, scan.KIND] = scan.ABSENT
