@@ -43,7 +43,7 @@ class GroupWriter(Generic[Encoded]):
 
     @contextmanager
     def open(self, schema: pa.Schema) -> Iterator["GroupWriter[Encoded]"]:
-        """A file with no rows gets one empty group, which records its codec."""
+        """A file with no rows gets one empty group, from which the format makes a valid file."""
         try:
             yield self
             last = [self._encode(group.records) for group in self._regrouper.rest()]

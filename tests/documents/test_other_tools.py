@@ -105,6 +105,24 @@ def test_datasets(tmp_path, monkeypatch):
     assert from_arrow.to_list() == from_parquet.to_list() == from_json.to_list() == before.to_list()[::2]
 
 
+@pytest.mark.parametrize(
+    ("ending", "builder"),
+    [(".parquet", "parquet"), (".arrow", "arrow"), (".feather", "arrow"), (".jsonl.gz", "json")],
+)
+def test_datasets_loads_files_that_lost_every_row(tmp_path, monkeypatch, ending, builder):
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    from datasets import load_dataset
+
+    whole = saved(TEXTS, ending)
+    empty = rewrite(whole, f"a{ending}", lambda rows: rows < 0)
+    files = [tmp_path / f"{number}{ending}" for number in range(3)]
+    for path, data in zip(files, (empty, whole, empty), strict=True):
+        path.write_bytes(data)
+    loaded = load_dataset(builder, data_files=list(map(str, files)), cache_dir=tmp_path / "cache")
+    assert list(loaded["train"]["text"]) == TEXTS
+
+
 @pytest.mark.parametrize("has_splits", [False, True])
 def test_a_saved_dataset_is_published_as_one(tmp_path, monkeypatch, has_splits):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))

@@ -4,6 +4,7 @@ import math
 import re
 import uuid
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -228,6 +229,24 @@ def test_parquet_keeps_each_columns_codec_over_many_row_groups(codec, monkeypatc
     text, n = (after.row_group(9).column(index) for index in (0, 1))
     assert [text.compression, n.compression] == [before.row_group(0).column(i).compression for i in (0, 1)]
     assert (text.is_stats_set, n.is_stats_set) == (False, True)
+
+
+def test_parquet_is_joined_rightly_if_pyarrow_comes_to_write_page_indexes(monkeypatch):
+    data = parquet_bytes(pa.table({"text": prose(40)}))
+    monkeypatch.setattr(writing, "GROUP_BYTES", 2_000)
+    plain = rewrite(data, "a.parquet")
+    monkeypatch.setattr(pq, "ParquetWriter", partial(pq.ParquetWriter, write_page_index=True))
+    assert rewrite(data, "a.parquet") == plain
+
+
+def test_parquet_with_no_row_group_still_knows_its_codecs():
+    table = pa.table({"text": TEXTS, "n": range(5)}, metadata={"origin": "a test"})
+    data = parquet_bytes(table, compression={"text": "gzip", "n": "zstd"})
+    empty = rewrite(rewrite(data, "a.parquet", lambda rows: rows < 0), "a.parquet")
+    assert pq.read_metadata(io.BytesIO(empty)).num_row_groups == 0
+    assert LOAD["a.parquet"](empty).schema.equals(table.schema, check_metadata=True)
+    with opened(empty, "a.parquet") as file:
+        assert write(file, [table]) == rewrite(data, "a.parquet")
 
 
 def test_sparks_times_keep_their_type_and_their_far_years():

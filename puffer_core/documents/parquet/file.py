@@ -12,7 +12,7 @@ from puffer_core.documents.base import RecordWriter, Sink
 from puffer_core.documents.columns import Columns
 from puffer_core.documents.grouping import STEP_BYTES, gather
 from puffer_core.documents.parquet.footer import Joiner, read_tail
-from puffer_core.documents.parquet.groups import GroupEncoder
+from puffer_core.documents.parquet.groups import CODECS_NOTE, GroupEncoder, codecs_of
 from puffer_core.documents.rows import pick
 from puffer_core.documents.sizes import row_bytes
 from puffer_core.documents.tabular import TabularFile
@@ -30,7 +30,7 @@ class ParquetFile(TabularFile):
     def __init__(self, file: pa.NativeFile, name: str) -> None:
         super().__init__(file, name)
         with self._decoding():
-            self._tail = read_tail(file)
+            self._tail = read_tail(self._file)
             self._metadata = pq.ParquetFile(pa.BufferReader(self._tail)).metadata
             self._reader = self._open_reader()
             self._set_schema(self._reader.schema_arrow)
@@ -88,7 +88,11 @@ class ParquetFile(TabularFile):
 
     @contextmanager
     def writer(self, sink: Sink, workers: int) -> Iterator[RecordWriter]:
-        joiner = Joiner(sink, self._tail, self._metadata.metadata or {})
-        with GroupWriter(GroupEncoder(self._metadata), joiner.append, workers).open(self.schema) as writer:
+        codecs = codecs_of(self._metadata)
+        joiner = Joiner(sink, self._tail)
+        encoder = GroupEncoder(self._metadata, codecs)
+        with GroupWriter(encoder, joiner.append, workers).open(self.schema) as writer:
             yield writer
-        joiner.finish()
+        joiner.finish(
+            self._metadata.metadata or {}, "" if joiner.rows else f"{CODECS_NOTE}{','.join(codecs)}"
+        )

@@ -11,8 +11,8 @@ TRAILER_BYTES = 8  # the footer's length, then the magic
 USUAL_FOOTER_BYTES = 1 << 16
 
 # Field numbers in parquet.thrift.
-FILE_SCHEMA, FILE_ROWS, FILE_GROUPS, FILE_KEY_VALUES = 2, 3, 4, 5
-GROUP_COLUMNS, GROUP_ROWS, GROUP_OFFSET, GROUP_ORDINAL = 1, 3, 5, 7
+FILE_SCHEMA, FILE_ROWS, FILE_GROUPS, FILE_KEY_VALUES, FILE_WRITER = 2, 3, 4, 5, 6
+GROUP_COLUMNS, GROUP_OFFSET, GROUP_ORDINAL = 1, 5, 7
 COLUMN_OFFSET, COLUMN_METADATA = 2, 3
 OFFSETS = [
     (GROUP_OFFSET,),
@@ -38,39 +38,41 @@ def _tail_bytes(data: bytes | memoryview) -> int:
 
 
 class Joiner:
-    """Takes files of one schema. The result has the metadata and type annotations of the file `original`."""
+    """Takes files of one schema. The result has the type annotations of the file `original`."""
 
-    def __init__(self, sink: Sink, original_tail: bytes, key_values: dict[bytes, bytes]) -> None:
+    def __init__(self, sink: Sink, original_tail: bytes) -> None:
         self._sink = sink
         self._original_schema = thrift.fields_of(original_tail, until=FILE_SCHEMA)[FILE_SCHEMA]
-        self._key_values = key_values
         self._footer: Struct = {}
         self._groups: list[bytes] = []
-        self._rows = 0
+        self.rows = 0
         self._moved_by = 0
         sink.write(MAGIC)
 
     def append(self, file: pa.Buffer) -> None:
         data = memoryview(file).cast("B")
-        pages = data[len(MAGIC) : -_tail_bytes(data)]
         self._footer = thrift.fields_of(bytes(data[-_tail_bytes(data) :]))
+        if not (rows := thrift.to_integer(self._footer[FILE_ROWS].value)):
+            return  # `datasets` cannot read a row group that has no rows
         for group in thrift.structs_of(self._footer[FILE_GROUPS].value):
             fields = thrift.fields_of(
                 thrift.with_added(group, OFFSETS, self._moved_by) if self._groups else group
             )
             fields.pop(GROUP_ORDINAL, None)
             self._groups.append(thrift.struct_of(fields))
-            self._rows += thrift.to_integer(fields[GROUP_ROWS].value)
-        self._sink.write(pages)
+        self._sink.write(pages := data[len(MAGIC) : -_tail_bytes(data)])
         self._moved_by += len(pages)
+        self.rows += rows
 
-    def finish(self) -> None:
+    def finish(self, key_values: dict[bytes, bytes], note: str) -> None:
+        """`note` follows the name of the library that wrote the pages."""
         fields = self._footer | {
             FILE_SCHEMA: _annotated(self._footer[FILE_SCHEMA], self._original_schema),
-            FILE_ROWS: Field(I64, thrift.integer(self._rows)),
+            FILE_ROWS: Field(I64, thrift.integer(self.rows)),
             FILE_GROUPS: thrift.list_of(self._groups),
+            FILE_WRITER: thrift.binary(f"parquet-cpp-arrow version {pa.cpp_version}{note}".encode()),
         }
-        pairs = [{1: thrift.binary(key), 2: thrift.binary(value)} for key, value in self._key_values.items()]
+        pairs = [{1: thrift.binary(key), 2: thrift.binary(value)} for key, value in key_values.items()]
         if pairs:
             fields[FILE_KEY_VALUES] = thrift.list_of([thrift.struct_of(pair) for pair in pairs])
         footer = thrift.struct_of(fields)

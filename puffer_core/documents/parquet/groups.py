@@ -9,25 +9,40 @@ from puffer_core.documents.packing import packed
 from puffer_core.documents.sizes import value_bytes
 
 LONG_VALUE_BYTES = 256
+CODECS = {"NONE", "SNAPPY", "GZIP", "BROTLI", "LZ4", "ZSTD"}
 # pyarrow calls Hadoop's deprecated LZ4 framing UNKNOWN, and writes only the standard one.
 CODEC_NAMES = {"UNCOMPRESSED": "NONE", "UNKNOWN": "LZ4"}
 # A file does not record its level, and Arrow's defaults for these two are several times slower.
 LEVELS = {"GZIP": 4, "BROTLI": 4}
+# Row groups hold the codecs. A file with none lists them after its writer's name, for rows that come back.
+CODECS_NOTE = " with codecs "
+
+
+def codecs_of(metadata: pq.FileMetaData) -> list[str]:
+    """One for each column."""
+    columns = range(metadata.num_columns)
+    if metadata.num_row_groups:
+        stored = [metadata.row_group(0).column(index).compression for index in columns]
+        return [CODEC_NAMES.get(codec, codec) for codec in stored]
+    listed = metadata.created_by.rpartition(CODECS_NOTE)[2].split(",")
+    return listed if len(listed) == len(columns) and CODECS.issuperset(listed) else ["NONE"] * len(columns)
 
 
 class GroupEncoder:
-    def __init__(self, metadata: pq.FileMetaData) -> None:
+    def __init__(self, metadata: pq.FileMetaData, codecs: list[str]) -> None:
         leaves = [metadata.schema.column(index) for index in range(metadata.num_columns)]
         types = {(leaf.physical_type, leaf.logical_type.type) for leaf in leaves}
         self._paths = [leaf.path for leaf in leaves]
         self._options = {
-            **_compression(metadata, self._paths),
+            **_compression(dict(zip(self._paths, codecs, strict=True))),
             "use_deprecated_int96_timestamps": ("INT96", "NONE") in types
             and ("INT64", "TIMESTAMP") not in types,
             "store_decimal_as_integer": bool({("INT32", "DECIMAL"), ("INT64", "DECIMAL")} & types),
             "use_compliant_nested_type": False,  # keeps the names that list items have
             "data_page_version": "1.0",  # which every reader knows
             "store_schema": False,
+            # The joiner moves pages alone, and would leave an index pointing at the wrong bytes.
+            "write_page_index": False,
             "write_batch_size": 128,
         }
 
@@ -48,13 +63,9 @@ class GroupEncoder:
         return file.getvalue()
 
 
-def _compression(metadata: pq.FileMetaData, paths: list[str]) -> dict[str, object]:
-    if not metadata.num_row_groups:
-        return {"compression": "NONE"}
-    stored = (metadata.row_group(0).column(index).compression for index in range(len(paths)))
-    codecs = {path: CODEC_NAMES.get(codec, codec) for path, codec in zip(paths, stored, strict=True)}
-    if len(set(codecs.values())) == 1:
-        return {"compression": codecs[paths[0]], "compression_level": LEVELS.get(codecs[paths[0]])}
+def _compression(codecs: dict[str, str]) -> dict[str, object]:
+    if len(used := set(codecs.values())) == 1:
+        return {"compression": (codec := used.pop()), "compression_level": LEVELS.get(codec)}
     levels = {path: LEVELS[codec] for path, codec in codecs.items() if codec in LEVELS}
     return {"compression": codecs, "compression_level": levels}
 
