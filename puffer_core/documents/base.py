@@ -1,5 +1,6 @@
 """What every format offers: records to read, documents inside them, and a writer of the same format."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -13,6 +14,11 @@ from puffer_core.documents.columns import Columns
 from puffer_core.documents.grouping import STEP_BYTES
 from puffer_core.documents.rows import pick
 from puffer_core.errors import InputError
+
+# Some decoders report a failed allocation as they do bad bytes, and only these words tell the two apart.
+OUT_OF_MEMORY = re.compile(
+    r"bad_alloc|alloc(ation error| of size)|(out of|not enough|insufficient) memory", re.IGNORECASE
+)
 
 
 class Documents(NamedTuple):
@@ -30,6 +36,26 @@ class RecordWriter(Protocol):
     def write(self, records: pa.Table) -> None: ...
 
 
+class _RemoteFile:
+    """Remembers a failed read, which a decoder may pass on under another type."""
+
+    def __init__(self, file: pa.NativeFile) -> None:
+        self._file = file
+        self.fault: Exception | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def read_buffer(self, size: int) -> pa.Buffer:
+        try:
+            return self._file.read_buffer(size)
+        except Exception as error:
+            self.fault = error
+            raise
+
+    read = read_buffer
+
+
 class DocumentFile(ABC):
     """A file as a stream of records: tables with a row per document and all that it takes to write it back.
 
@@ -37,10 +63,11 @@ class DocumentFile(ABC):
     """
 
     format_name: str
-    decoder_errors: tuple[type[Exception], ...] = (pa.ArrowException, EOFError, UnicodeDecodeError)
+    decoder_errors: tuple[type[Exception], ...] = (pa.ArrowException, OSError, EOFError, UnicodeDecodeError)
 
     def __init__(self, file: pa.NativeFile, name: str) -> None:
-        self._file = file
+        self._remote = _RemoteFile(file)
+        self._file = pa.PythonFile(self._remote, mode="r") if isinstance(file, pa.PythonFile) else file
         self.name = name
         self._known_good: Columns | None = None
 
@@ -85,14 +112,15 @@ class DocumentFile(ABC):
 
     @contextmanager
     def _decoding(self, where: Callable[[], str] = str) -> Iterator[None]:
-        """Blames the file for what a decoder raises, and lets a storage fault through to be retried."""
+        """Blames the file for what a decoder raises, unless the storage or a lack of memory caused it."""
         try:
             yield
         except self.decoder_errors as error:
-            raise self._damaged(str(error), where()) from error
-        except OSError as error:
-            # Decoders report bad bytes as a bare OSError. A real fault has a subclass or an errno.
-            if type(error) is not OSError or error.errno is not None:
+            if self._remote.fault:
+                raise self._remote.fault from None
+            if isinstance(error, MemoryError) or OUT_OF_MEMORY.search(str(error)):
+                raise MemoryError(f"reading {self.name!r}{where()}: {error}") from error
+            if getattr(error, "errno", None):  # from the local disk
                 raise
             raise self._damaged(str(error), where()) from error
 

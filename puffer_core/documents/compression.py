@@ -13,7 +13,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-DECODER_ERRORS = (zlib_ng.error, zstd.ZstdError)
+DECODER_ERRORS: tuple[Any, ...] = (zlib_ng.error, zstd.ZstdError)
 COMPRESSED_READ_BYTES = 1 << 16
 GZIP_LEVEL = 5  # within 3% of the size that `gzip` gives, in a third of its time
 GZIP_FRAMING = 31

@@ -1,5 +1,7 @@
 import errno
 import io
+import itertools
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -91,19 +93,37 @@ def test_damage_anywhere_is_an_input_error_or_harmless(ending):
             assert str(error).isprintable()  # noqa: PT017
 
 
-@pytest.mark.parametrize("fault", [OSError(errno.EIO, "try again"), ConnectionResetError("try again")])
-def test_a_storage_fault_is_not_blamed_on_the_file(ending, fault):
-    class Failing(io.BytesIO):
-        def read(self, size=-1):
-            raise fault
+class FailingOnce(io.BytesIO):
+    def __init__(self, data, sound_reads, fault):
+        super().__init__(data)
+        self.reads_left, self.fault = sound_reads, fault
 
-    stream = Failing(saved(TEXTS[:3], ending))
-    with (
-        pytest.raises(OSError, match="try again"),
-        open_documents(lambda: pa.PythonFile(stream, mode="r"), f"a{ending}") as file,
-    ):
-        list(file.records(1 << 20))
-    assert stream.closed
+    def read(self, size=-1):
+        self.reads_left -= 1
+        if self.reads_left == -1:
+            raise self.fault
+        return super().read(size)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [OSError(errno.EIO, "try again"), OSError("try again"), EOFError("try again"), MemoryError("try again")],
+    ids=repr,
+)
+def test_a_failed_read_is_not_blamed_on_the_file(ending, fault):
+    data = saved(TEXTS, ending)
+    for sound_reads in itertools.count():
+        stream, raised = FailingOnce(data, sound_reads, fault), None
+        try:
+            with open_documents(partial(pa.PythonFile, stream, mode="r"), f"a{ending}") as file:
+                list(file.records(1 << 16, Columns()))
+        except type(fault) as error:
+            raised = str(error)
+        assert stream.closed
+        if stream.reads_left >= 0:
+            break
+        assert "try again" in raised
+    assert sound_reads
 
 
 def test_a_document_past_the_limit_is_refused_even_with_quarantine(ending, monkeypatch):

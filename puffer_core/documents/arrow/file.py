@@ -31,9 +31,9 @@ class ArrowFile(TabularFile):
     def __init__(self, file: pa.NativeFile, name: str) -> None:
         super().__init__(file, name)
         with self._decoding():
-            self._is_stream = file.read_at(len(FILE_MAGIC), 0) != FILE_MAGIC
+            self._is_stream = self._file.read_at(len(FILE_MAGIC), 0) != FILE_MAGIC
             self._set_schema(self._reader().schema)
-            self._codec = next((header.codec for header in batch_headers(file, self._is_stream)), None)
+            self._codec = next((header.codec for header in batch_headers(self._file, self._is_stream)), None)
 
     def _reader(self) -> ipc.RecordBatchStreamReader | ipc.RecordBatchFileReader:
         options = ipc.IpcReadOptions(use_threads=False)
