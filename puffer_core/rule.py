@@ -70,7 +70,9 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         return cls.from_options(preset=name)
 
     @classmethod
-    def from_options(cls, preset: str | None = None, threshold: float | None = None, **fields: Any) -> Rule:
+    def from_options(
+        cls, /, preset: str | None = None, threshold: float | None = None, **fields: Any
+    ) -> Rule:
         """A preset, changed by a similarity threshold and by single fields."""
         name = "default" if preset is None else preset
         _require_choice("preset", name, tuple(PRESETS))

@@ -98,20 +98,31 @@ def load_config(path: Path | None = None) -> Config:
     """Relative paths in the file start from its folder."""
     path = path or config_path()
     try:
-        config = msgspec.toml.decode(path.read_bytes(), type=Config)
+        table = msgspec.toml.decode(path.read_text("utf-8-sig"))
+        # One corpus at a time, because msgspec's messages leave out the keys of a dict.
+        if isinstance(corpora := table.get("corpora"), dict):
+            table["corpora"] = {name: _corpus(name, fields, path) for name, fields in corpora.items()}
+        config = msgspec.convert(table, Config)
     except FileNotFoundError:
         raise UsageError(f"There is no config file at {path}. Write one, or set {CONFIG_VARIABLE}.") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UsageError(f"{path} is not a valid config file: {error}") from None
-    corpora = {}
+    owners: dict[str, str] = {}
     for name, corpus in config.corpora.items():
-        try:
-            corpora[name] = _checked(_anchored(corpus, path.parent))
-        except UsageError as error:
-            raise UsageError(f"{path}, corpus {name}: {error}") from None
-    if len({corpus.url for corpus in corpora.values()}) < len(corpora):
-        raise UsageError(f"{path} gives two corpora the same url.")
-    return replace(config, corpora=corpora)
+        if owners.setdefault(corpus.url, name) != name:
+            raise UsageError(f"{path} gives the corpora {owners[corpus.url]} and {name} the same url.")
+    return config
+
+
+def _corpus(name: str, fields: object, path: Path) -> CorpusConfig:
+    try:
+        msgspec.convert(name, CorpusName)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{path}: {name!r} cannot name a corpus: {error}") from None
+    try:
+        return _checked(_anchored(msgspec.convert(fields, CorpusConfig), path.parent))
+    except (UsageError, msgspec.ValidationError) as error:
+        raise UsageError(f"{path}, corpus {name}: {error}") from None
 
 
 def _anchored(corpus: CorpusConfig, folder: Path) -> CorpusConfig:

@@ -52,6 +52,32 @@ def test_a_mistake_is_named(tmp_path, lines, words):
         load(tmp_path, f"[corpora.web]\nurl = 'web'\n{lines}")
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "[corpora.papers]",
+        "[corpora.papers]\nurl = 5",
+        "[corpora.papers]\nurl = 'p'\nlandnig = 'x'",
+        "[corpora.papers]\nurl = 'p'\nmin_tasks = 0",
+        "[corpora.papers]\nurl = 'p'\nrule = { cls = 1 }",
+        "[corpora.papers]\nurl = './web'",
+        "[corpora.'papers 2']\nurl = 'p'",
+        "[corpora]\npapers = 'p'",
+    ],
+)
+def test_a_mistake_in_a_corpus_names_the_corpus(tmp_path, lines):
+    with pytest.raises(UsageError, match="papers"):
+        load(tmp_path, f"[corpora.web]\nurl = 'web'\n{lines}\n[corpora.code]\nurl = 'code'")
+
+
+def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+    text = "[corpora.web]\nurl = 'données'\n"
+    clean = load(tmp_path, text)
+    (tmp_path / "puffer.toml").write_text(text, "utf-8-sig", newline="\r\n")
+
+    assert load_config(tmp_path / "puffer.toml") == clean
+
+
 def test_a_missing_file_says_how_to_name_one(tmp_path):
     with pytest.raises(UsageError, match="PUFFER_CONFIG"):
         load_config(tmp_path / "absent.toml")
