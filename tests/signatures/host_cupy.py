@@ -24,11 +24,16 @@ _launching = threading.Lock()  # shared memory is static storage, so one kernel 
 
 def reset(gpus=1, free_bytes=1 << 34):
     vars(machine).update(gpus=gpus, free_bytes=free_bytes, full=False, faulty=set(), launches=[], most_busy=0)
-    machine.busy = set()
+    machine.busy, machine.pinned_statuses = set(), iter(())
 
 
 class OutOfMemoryError(MemoryError):
     pass
+
+
+class CUDARuntimeError(RuntimeError):
+    def __init__(self, status):
+        self.status = status
 
 
 class Pinned(np.ndarray):
@@ -114,6 +119,8 @@ def empty(shape, dtype):
 
 
 def empty_pinned(shape, dtype):
+    if status := next(machine.pinned_statuses, 0):
+        raise CUDARuntimeError(status)
     return _junk(shape, dtype).view(Pinned)
 
 
@@ -159,8 +166,8 @@ class RawModule:
 cuda = SimpleNamespace(
     Device=Device,
     Stream=Stream,
-    memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
     runtime=SimpleNamespace(
+        CUDARuntimeError=CUDARuntimeError,
         getDeviceProperties=lambda number: {"name": b"Host shim"},
         memGetInfo=lambda: (machine.free_bytes, 2 * machine.free_bytes),
     ),

@@ -1,9 +1,11 @@
 """The GPU path equals the CPU's. Each test runs through the host shim, and those that can also on a GPU."""
 
+import ctypes
 import importlib
 import shutil
 import sys
 import threading
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
@@ -53,12 +55,21 @@ def machine(fresh_modules, monkeypatch):
     return host_cupy.machine
 
 
+@pytest.fixture
+def hardware():
+    try:
+        if not gpu.count_gpus():
+            pytest.skip("no NVIDIA GPU was found")
+    except gpu.UnusableGpuError as error:
+        pytest.skip(str(error))
+
+
 @pytest.fixture(params=["shim", pytest.param("hardware", marks=pytest.mark.gpu)])
 def any_gpu(request):
     if request.param == "shim":
         request.getfixturevalue("machine")
-    elif not gpu.count_gpus():
-        pytest.skip("no NVIDIA GPU was found")
+    else:
+        request.getfixturevalue("hardware")
 
 
 def gpu_signer(rule, geometry):
@@ -125,7 +136,7 @@ def test_batches_of_any_size_from_many_threads_equal_the_cpu():
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not gpu.count_gpus(), reason="no NVIDIA GPU was found")
+@pytest.mark.usefixtures("hardware")
 @pytest.mark.parametrize("name", ["default", "words", "simhash"])
 def test_a_huge_text_beside_a_million_tiny_ones(name):
     huge = "".join(mixed_text(seed, 100_000) for seed in range(80))
@@ -156,6 +167,23 @@ def test_a_full_device_leaves_the_work_to_the_cpu(machine):
     machine.full = True
     assert_signs_alike(signer, awkward_texts())
     assert_compares_alike(signer, buckets(Rule(), 6, [(30, 50), (30, 50)]))
+
+
+@pytest.mark.parametrize("granted", range(6))
+def test_a_failed_pinned_allocation_leaves_the_work_to_the_cpu(machine, granted):
+    signer = gpu_signer(Rule(), TINY)
+    machine.pinned_statuses = iter([0] * granted + [2])
+    assert_signs_alike(signer, ["one text", "and another"])
+    machine.pinned_statuses = iter([0] * granted + [2])
+    assert_compares_alike(signer, buckets(Rule(), 6, [(30, 50)]))
+    assert not list(machine.pinned_statuses)
+
+
+def test_other_runtime_errors_are_not_hidden(machine):
+    signer = gpu_signer(Rule(), TINY)
+    machine.pinned_statuses = iter([700])
+    with pytest.raises(host_cupy.CUDARuntimeError):
+        signer.sign(pa.array(["text"]))
 
 
 def test_a_failed_launch_gives_its_stream_back(machine, monkeypatch):
@@ -217,3 +245,27 @@ def test_asking_for_a_gpu_without_one_is_a_clear_error(monkeypatch):
     with pytest.raises(UsageError, match="device must be"):
         open_signer(Rule(), "cuda")
     assert open_signer(Rule(), "auto").device == "cpu"
+
+
+@pytest.mark.parametrize(
+    ("status", "name", "words"),
+    [
+        (803, b"CUDA_ERROR_SYSTEM_DRIVER_MISMATCH", "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH"),
+        (12345, None, "12345"),
+        (100, b"CUDA_ERROR_NO_DEVICE", "No NVIDIA GPU"),
+    ],
+)
+def test_a_driver_error_is_reported_by_name(status, name, words, monkeypatch, caplog):
+    driver = SimpleNamespace(
+        cuInit=lambda flags: status, cuGetErrorName=lambda _, out: setattr(out.contents, "value", name)
+    )
+    load = ctypes.CDLL
+    monkeypatch.setattr(
+        ctypes,
+        "CDLL",
+        lambda path, *args, **more: driver if path == "libcuda.so.1" else load(path, *args, **more),
+    )
+    with pytest.raises(UsageError, match=words):
+        open_signer(Rule(), "gpu")
+    assert open_signer(Rule(), "auto").device == "cpu"
+    assert (words in caplog.text) == (status != 100)

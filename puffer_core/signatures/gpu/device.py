@@ -17,8 +17,7 @@ from puffer_core.signatures.table import load_table
 STREAMS_PER_GPU = 4  # one can fill its pinned buffer, one upload, one compute and one download
 _DEVICE_BYTES_PER_TEXT_BYTE = 20  # 9 for the text and its shingles; the rest for sketches and results
 _MAX_TEXT_BYTES = 1 << 30  # kernels hold places in 32-bit integers
-
-OutOfMemoryError = cupy.cuda.memory.OutOfMemoryError
+_ALLOCATION_FAILED = 2  # cudaErrorMemoryAllocation
 
 
 class Resident(NamedTuple):
@@ -131,8 +130,7 @@ class Stream:
         if not array.size:
             return np.empty(array.shape, array.dtype)
         with self._current():
-            pinned: NDArray[Any] = cupyx.empty_pinned(array.shape, array.dtype)
-            self._in_use.append(pinned)
+            pinned = self._pinned_like(array)
             array.get(stream=self._stream, out=pinned, blocking=False)
         return pinned
 
@@ -145,11 +143,21 @@ class Stream:
         self._in_use.append(cupy.empty(shape, dtype))
         return self._in_use[-1]
 
+    def _pinned_like(self, array: Any) -> NDArray[Any]:
+        """Raises MemoryError, as a full device does."""
+        try:
+            pinned: NDArray[Any] = cupyx.empty_pinned(array.shape, array.dtype)
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            if error.status == _ALLOCATION_FAILED:
+                raise MemoryError(str(error)) from error
+            raise
+        self._in_use.append(pinned)
+        return pinned
+
     def _upload(self, array: NDArray[Any]) -> Any:
         on_device = self._empty(array.shape, array.dtype)
         if array.size:
-            pinned = cupyx.empty_pinned(array.shape, array.dtype)
-            self._in_use.append(pinned)
+            pinned = self._pinned_like(array)
             np.copyto(pinned, array)
             on_device.set(pinned, stream=self._stream)
         return on_device

@@ -12,7 +12,7 @@ from puffer_core.signatures import Signed, SigningRule
 from puffer_core.signatures.buffers import Ragged, batches
 from puffer_core.signatures.compare import Search
 from puffer_core.signatures.cpu import CpuSigner
-from puffer_core.signatures.gpu.device import Gpu, OutOfMemoryError, Stream
+from puffer_core.signatures.gpu.device import Gpu, Stream
 from puffer_core.signatures.gpu.source import Geometry
 
 # Queues work on a stream, and returns what to do once the stream has finished it.
@@ -53,7 +53,7 @@ class GpuSigner(CpuSigner):
             return partial(on_cpu, texts, signed)
         try:
             keys, signatures, declined = map(stream.download, stream.sign(stream.upload_texts(texts)))
-        except OutOfMemoryError:
+        except MemoryError:
             return partial(on_cpu, texts, signed)
 
         def collect() -> None:
@@ -90,7 +90,7 @@ class GpuSigner(CpuSigner):
         window = search.probes[probes], search.holders[first:stop], starts - first, stops - first
         try:
             results = stream.download(stream.find_first(*window))
-        except OutOfMemoryError:
+        except MemoryError:
             on_cpu = Search(*window, search.bitwise, search.allowed, *np.full((2, len(probes)), -1, np.int64))
             super()._search(on_cpu)
             results = np.column_stack([on_cpu.found, on_cpu.distances])
