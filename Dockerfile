@@ -7,7 +7,7 @@ RUN micromamba install --yes --name base --channel conda-forge minio-server \
     && mkdir -p ~/data/corpora ~/data/landing
 
 FROM python:3.11-slim AS airflow
-# airflow,gpu for a GPU worker. The driver comes from the host.
+# airflow,gpu or airflow,gpu-cuda13 for a GPU worker. The driver comes from the host.
 ARG EXTRAS=airflow,tokens
 # Airflow's Celery provider 3.26 cannot import Celery 5.7.
 RUN --mount=target=/source \

@@ -1,9 +1,11 @@
 # Needs only Python 3.11+ and make. Everything is installed into .venv, at the versions in requirements.lock.
 PYTHON ?= python3
+# gpu for CUDA 12, or gpu-cuda13
+GPU_EXTRA ?= gpu
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints requirements.lock --editable
 
-.PHONY: run ui test test-airflow lint bench gpu lock
+.PHONY: run ui test test-airflow test-lowest lint bench gpu lock
 
 run: .venv/with-airflow  ## Run the ingest DAG on sample releases, on an embedded Airflow
 	$(BIN)/puffer airflow demo --home .demo
@@ -33,8 +35,13 @@ test-airflow: .venv/with-tests  ## Slower checks: the forms in a browser, and in
 	$(BIN)/pytest tests/airflow/check_forms.py
 	UV=$(CURDIR)/$(BIN)/uv tests/airflow/install.sh
 
+test-lowest: $(BIN)/uv  ## The command, every file format and S3, on the oldest libraries that pyproject.toml allows
+	UV=$(CURDIR)/$(BIN)/uv tests/lowest.sh
+
+# The two GPU extras need different versions of cuda-bindings, so the lock leaves that one free.
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --all-extras \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra airflow --extra gpu --extra spark --extra tokens --no-emit-package cuda-bindings \
 		--group test --group lint pyproject.toml --output-file requirements.lock
 
 $(BIN)/uv:
@@ -43,7 +50,7 @@ $(BIN)/uv:
 
 WITH_airflow := '.[airflow]'
 WITH_tests := '.[airflow,spark,tokens]' --group test --group lint
-WITH_gpu := '.[gpu]' pytest hypothesis
+WITH_gpu := '.[$(GPU_EXTRA)]' pytest hypothesis
 # A peer's cap on a library must not change what PUFFER is measured with.
 WITH_bench := '.[airflow,tokens]' --group bench --overrides requirements.lock
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import pickle
+import pkgutil
 import re
 import stat
 import sys
@@ -14,15 +15,19 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, serialize
-from numba.core.compiler import CompileResult
-from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
 _PACKAGE = Path(__file__).resolve().parent
 _OWN_IMPORT = re.compile(rb"^from puffer_core\.([\w.]+) import", re.MULTILINE)
 _CALLED_FROM_KERNELS_ONLY = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# What `_KernelCache` needs of numba. None of it is public.
+_CACHE_HOOKS = (
+    "numba.core.compiler:CompileResult._rebuild",
+    "numba.core.compiler:CompileResult._reduce",
+    "numba.core.runtime:rtsys.initialize",
+    "numba.core.serialize:dumps",
+)
 
 
 def kernel(function: Function) -> Function:
@@ -54,9 +59,17 @@ def _compiled(function: Function, **options: bool) -> Function:
 
 def _cached(function: Function) -> Function:
     dispatcher: Any = function
-    if (folder := cache_folder()) and not numba.config.DISABLE_JIT:
+    if hasattr(dispatcher, "_cache") and _has_cache_hooks() and (folder := cache_folder()):
         dispatcher._cache = _KernelCache(dispatcher.py_func, folder)
     return function
+
+
+@cache
+def _has_cache_hooks() -> bool:
+    try:
+        return all(map(pkgutil.resolve_name, _CACHE_HOOKS))
+    except (ImportError, AttributeError):
+        return False
 
 
 @cache
@@ -117,7 +130,7 @@ def _read_module(path: Path) -> tuple[bytes, list[Path]]:
     return text, [stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py") for stem in stems]
 
 
-class _KernelCache(caching.NullCache):  # type: ignore[misc]
+class _KernelCache:
     """One file for each kernel and signature, named after all that it depends on, so none is ever stale.
 
     numba's own cache misses edits to imported files, trusts any folder, and can mix up the entries of two
@@ -126,25 +139,25 @@ class _KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def __init__(self, function: Any, folder: Path) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}"
-        self._folder = folder
+        self.cache_path = folder  # numba reads this name
         self._digest = _source_digest(Path(function.__code__.co_filename))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import its whole compiler here, which takes longer than a small ingest.
-        rtsys.initialize(context)
+        numba.core.runtime.rtsys.initialize(context)
         try:
             payload = pickle.loads(self._file(signature, context.codegen()).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
             return None
-        return CompileResult._rebuild(context, *payload)
+        return numba.core.compiler.CompileResult._rebuild(context, *payload)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:
             return
         # A full disk costs the next process a compilation, and no more.
-        with suppress(OSError), tempfile.TemporaryDirectory(dir=self._folder) as staging:
+        with suppress(OSError), tempfile.TemporaryDirectory(dir=self.cache_path) as staging:
             with open(Path(staging, "code"), "wb") as staged:
-                staged.write(serialize.dumps(compiled._reduce()))
+                staged.write(numba.core.serialize.dumps(compiled._reduce()))
                 staged.flush()
                 os.fsync(staged.fileno())
             os.replace(staged.name, self._file(signature, compiled.codegen))
@@ -152,4 +165,4 @@ class _KernelCache(caching.NullCache):  # type: ignore[misc]
     def _file(self, signature: Any, codegen: Any) -> Path:
         checked = numba.config.BOUNDSCHECK
         key = (self._digest, str(signature), codegen.magic_tuple(), numba.__version__, sys.version, checked)
-        return Path(self._folder, f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}")
+        return Path(self.cache_path, f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}")

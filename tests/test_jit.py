@@ -39,7 +39,7 @@ def places(tmp_path, monkeypatch):
 
 
 def forget():
-    for function in (jit.cache_folder, jit._source_digest, jit._read_module):
+    for function in (jit.cache_folder, jit._source_digest, jit._read_module, jit._has_cache_hooks):
         function.cache_clear()
 
 
@@ -71,6 +71,13 @@ def test_a_truncated_cache_file_is_replaced(places):
     for file in jit.cache_folder().iterdir():
         file.write_bytes(file.read_bytes()[:100])
     assert [loads_from_cache(places[0]) for _ in range(2)] == [False, True]
+
+
+@pytest.mark.parametrize("hook", ["_rebuild", "_reduce"])
+def test_a_numba_without_a_private_hook_compiles_every_time(places, hook, monkeypatch):
+    loads_from_cache(places[0])
+    monkeypatch.delattr(numba.core.compiler.CompileResult, hook)
+    assert not loads_from_cache(places[0])
 
 
 def test_a_read_only_package_caches_at_home_or_else_in_the_temporary_folder(places):
