@@ -25,3 +25,11 @@ def place(request, tmp_path):
         return str(tmp_path / "corpus"), None
     server = request.getfixturevalue("s3")
     return server.new_url(), server.options
+
+
+@pytest.fixture
+def proxy(s3):
+    from tests.support.proxy import faulty_proxy
+
+    with faulty_proxy(s3) as server:
+        yield server

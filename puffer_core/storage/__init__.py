@@ -2,7 +2,7 @@
 
 from puffer_core.storage.locations import StorageOptions
 from puffer_core.storage.sources import SourceFile, Sources
-from puffer_core.storage.store import Blob, Listed, Sink, Store, Traffic, digest_of
+from puffer_core.storage.store import Blob, Listed, Sink, Store, Traffic, Upload, digest_of
 
 __all__ = [
     "Blob",
@@ -13,5 +13,6 @@ __all__ = [
     "StorageOptions",
     "Store",
     "Traffic",
+    "Upload",
     "digest_of",
 ]

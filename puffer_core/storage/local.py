@@ -59,6 +59,7 @@ class LocalStore(Store):
     def open(self, path: str) -> "pa.NativeFile":
         import pyarrow as pa
 
+        self.count()
         return pa.OSFile(self._full(path))
 
     def walk(self, folder: str) -> list[Listed]:
@@ -76,6 +77,19 @@ class LocalStore(Store):
                         Listed(f"{parent}/{name}"[len(self.url) + 1 :], status.st_size, status.st_mtime)
                     )
         return found
+
+    def first_under(self, folder: str) -> str | None:
+        self.count()
+        try:
+            entries = os.scandir(self._full(folder))
+        except (FileNotFoundError, NotADirectoryError):
+            return folder if os.path.lexists(self._full(folder)) else None
+        with entries:
+            for entry in entries:
+                path = os.path.join(folder, entry.name)
+                if found := self.first_under(path) if entry.is_dir(follow_symlinks=False) else path:
+                    return found
+        return None
 
     @contextmanager
     def stream(self, path: str) -> Iterator[Write]:

@@ -34,19 +34,6 @@ def normalise(location: str | os.PathLike[str]) -> str:
     return text.rstrip("/")
 
 
-def file_system(url: str, options: StorageOptions | None) -> tuple[Any, str]:
-    """The fsspec file system for `url`, and the path within it."""
-    import fsspec
-
-    # A listing cache would hide other writers' commits.
-    settings = {} if is_local(url) else {**(options or {}), "use_listings_cache": False}
-    try:
-        system = fsspec.filesystem("file" if is_local(url) else url.partition("://")[0], **settings)
-    except (ImportError, ValueError) as error:
-        raise UsageError(f"Cannot open {url}: {error}") from error
-    return system, system._strip_protocol(url)
-
-
 def modified_at(info: Mapping[str, Any]) -> float:
     """Seconds since the epoch. Each file system has its own name for it."""
     names = ("mtime", "LastModified", "last_modified", "created")
@@ -54,12 +41,18 @@ def modified_at(info: Mapping[str, Any]) -> float:
     return when.timestamp() if isinstance(when, datetime) else float(when)
 
 
+class RemoteError(OSError):
+    """A fault of the network or the server. A bare `OSError` is what decoders raise for bad bytes."""
+
+
 @contextmanager
 def as_os_error(url: str) -> Iterator[None]:
     """Clients raise their own types for network and credential faults; callers know only `OSError`."""
     try:
         yield
+    except MemoryError:
+        raise
     except (FileNotFoundError, FileExistsError, PermissionError) as error:
         raise type(error)(f"{url}: {error}") from error
     except Exception as error:
-        raise OSError(f"{url}: {error}") from error
+        raise RemoteError(f"{url}: {error}") from error

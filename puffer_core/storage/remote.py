@@ -1,23 +1,21 @@
 """A store on any fsspec file system that can create an object only if it is absent."""
 
-import errno
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from puffer_core.errors import DamageError, UsageError
 from puffer_core.storage.caches import DiskCache, MemoryCache
-from puffer_core.storage.locations import StorageOptions, as_os_error, file_system, modified_at
-from puffer_core.storage.sources import Sources
-from puffer_core.storage.store import Blob, Bytes, Listed, Store, Write
+from puffer_core.storage.client import Info, connect
+from puffer_core.storage.locations import StorageOptions, modified_at
+from puffer_core.storage.parts import PartWriter
+from puffer_core.storage.store import Blob, Bytes, Listed, Store, Upload, Write
 from puffer_core.threads import in_order
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 SMALL_OBJECT = 4 << 20  # fetched whole, once: requests cost more than these bytes
-PART_BYTES = 16 << 20
 BYTES_IN_FLIGHT = 32 << 20
 _PROBE = "manifests/create-if-absent"
 
@@ -28,21 +26,14 @@ class RemoteStore(Store):
 
     def __init__(self, url: str, options: StorageOptions | None, cache: DiskCache | None = None) -> None:
         super().__init__(url)
-        self._system, self._root = file_system(url, options)
-        self._sources = Sources(options)
+        self._client = connect(url, options, self.count)
+        self._root = self._client.path_of(url)
         self._disk = cache
         self._small = MemoryCache[bytes](48 << 20)
         self._is_exclusive = False
 
     def read(self, path: str) -> bytes:
-        try:
-            # Naming a start spares a HEAD request.
-            data: bytes = self._call("cat_file", path, start=0)
-        except OSError as error:
-            # S3 refuses every range of an empty object.
-            if getattr(error.__cause__, "errno", None) != errno.EINVAL:
-                raise
-            data = self._call("cat_file", path)
+        data = self._client.read(self._url(path))
         self.count(0, read=len(data))
         return data
 
@@ -55,26 +46,30 @@ class RemoteStore(Store):
         return in_order(lambda span: self._read_cached(blob, *span), ranges, workers)
 
     def open(self, path: str) -> "pa.NativeFile":
-        self.count()
-        return self._sources.open(f"{self.url}/{path}")
+        import pyarrow as pa
+
+        return pa.PythonFile(self._client.open(self._url(path)), mode="r")
 
     def walk(self, folder: str) -> list[Listed]:
-        found = self._call("find", f"{folder}/", detail=True)
-        return [
-            Listed(name[len(self._root) + 1 :], info["size"], modified_at(info))
-            for name, info in found.items()
-            if info["type"] == "file" and not name.endswith("/")
-        ]
+        return [self._listed(info) for info in self._client.objects(self._url(folder))]
+
+    def first_under(self, folder: str) -> str | None:
+        if info := next(self._client.objects(self._url(folder), page=16), None):
+            return self._listed(info).path
+        return folder if folder and self._client.is_object(self._url(folder)) else None
 
     @contextmanager
     def stream(self, path: str) -> Iterator[Write]:
-        upload = _Upload(self, path)
-        try:
-            yield upload.write
-            upload.finish()
-        except BaseException:
-            upload.abort()
-            raise
+        with PartWriter(self._client.parts(self._url(path))) as writer:
+            yield writer.write
+            if writer.parts_sent:
+                writer.finish()
+            else:
+                data = bytes(writer.unsent)
+                self._call("pipe_file", path, data)
+                if len(data) <= SMALL_OBJECT:
+                    self._small.get(path, len(data), lambda: data)
+        self.count(0, written=writer.size)
 
     def create(self, path: str, data: bytes) -> None:
         self._require_exclusive_create()
@@ -83,9 +78,8 @@ class RemoteStore(Store):
 
     def promote(self, staged: Mapping[str, str]) -> list[str]:
         def is_copied(path: str) -> bool:
-            self.count()  # a copy first asks for the size
             try:
-                self._call("cp_file", staged[path], f"{self._root}/{path}")
+                self._client.copy(self._url(staged[path]), self._url(path))
             except FileNotFoundError:
                 return False
             return True
@@ -93,15 +87,17 @@ class RemoteStore(Store):
         return [path for path, copied in zip(staged, self.each(is_copied, staged), strict=True) if not copied]
 
     def delete(self, paths: Iterable[str]) -> None:
-        def delete_one(path: str) -> None:
-            # `rm` would read brackets in a name as a pattern.
-            with suppress(FileNotFoundError):
-                self._call("rm_file", path)
+        urls, most = list(map(self._url, paths)), self._client.deletes_per_request
+        self.each(self._client.delete, (urls[start : start + most] for start in range(0, len(urls), most)))
 
-        self.each(delete_one, paths)
+    def unfinished_uploads(self) -> list[Upload]:
+        return self._client.unfinished_uploads(self.url)
+
+    def abort_uploads(self, uploads: Iterable[Upload]) -> None:
+        self.each(lambda upload: self._client.abort_upload(self._url(upload.path), upload.id), uploads)
 
     def arrow_files(self, paths: Sequence[str]) -> tuple[Any, list[str]]:
-        return self._system, [f"{self._root}/{path}" for path in paths]
+        return self._client.system, [f"{self._root}/{path}" for path in paths]
 
     def damaged(self, path: str, problem: str) -> DamageError:
         # A cache would go on serving the bad bytes after the object is mended.
@@ -110,15 +106,19 @@ class RemoteStore(Store):
             self._disk.forget(path)
         return super().damaged(path, problem)
 
+    def _url(self, path: str) -> str:
+        return f"{self.url}/{path}"
+
+    def _listed(self, info: Info) -> Listed:
+        return Listed(info["name"][len(self._root) + 1 :], info["size"], modified_at(info))
+
     def _call(self, method: str, path: str, *args: Any, **options: Any) -> Any:
-        self.count()
-        with as_os_error(f"{self.url}/{path}"):
-            return getattr(self._system, method)(f"{self._root}/{path}", *args, **options)
+        return self._client.call(method, self._url(path), *args, **options)
 
     def _read_cached(self, blob: Blob, start: int, stop: int) -> bytes:
         def fetch(start: int, stop: int) -> bytes:
             try:
-                data: bytes = self._call("cat_file", blob.path, start=start, end=stop) if stop else b""
+                data = self._client.read(self._url(blob.path), (start, stop)) if stop else b""
             except FileNotFoundError:
                 raise self.damaged(blob.path, "is missing") from None
             except OSError:
@@ -148,60 +148,3 @@ class RemoteStore(Store):
             f"{self.url} overwrote an object that was to be created only if absent, so two writers could "
             "lose each other's commits. Use a store that honours If-None-Match."
         )
-
-
-class _Upload:
-    """One request for a small object; for a large one, parts that upload while the next is computed."""
-
-    def __init__(self, store: RemoteStore, path: str) -> None:
-        self._store, self._path = store, path
-        self._buffer = bytearray()
-        self._file: Any = None
-        self._sender = ThreadPoolExecutor(1)
-        self._sending: Future[int] | None = None
-        self._parts = 0
-
-    def write(self, data: Bytes) -> None:
-        self._buffer += data
-        # Parts grow, since an object may have only 10,000.
-        if len(self._buffer) >= PART_BYTES << self._parts // 2000:
-            self._send()
-
-    def finish(self) -> None:
-        store = self._store
-        if self._file is None:
-            data = bytes(self._buffer)
-            store._call("pipe_file", self._path, data)
-            store.count(0, written=len(data))
-            if len(data) <= SMALL_OBJECT:
-                store._small.get(self._path, len(data), lambda: data)
-            return
-        self._send()
-        self._wait()
-        with as_os_error(f"{store.url}/{self._path}"):
-            self._file.close()
-        store.count()
-        self._sender.shutdown()
-
-    def abort(self) -> None:
-        self._sender.shutdown()
-        if self._file is not None:
-            # Closing, even by the garbage collector, would commit the partial object.
-            self._file.closed = True
-            with suppress(Exception):
-                self._file.discard()
-
-    def _send(self) -> None:
-        if self._file is None:
-            self._file = self._store._call("open", self._path, "wb", block_size=PART_BYTES)
-        self._wait()
-        part, self._buffer = self._buffer, bytearray()
-        self._parts += 1
-        self._file.blocksize = max(PART_BYTES, len(part))
-        self._store.count(written=len(part))
-        self._sending = self._sender.submit(self._file.write, part)
-
-    def _wait(self) -> None:
-        if self._sending:
-            with as_os_error(f"{self._store.url}/{self._path}"):
-                self._sending.result()

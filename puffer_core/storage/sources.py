@@ -4,24 +4,25 @@ import os
 import re
 import stat
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from puffer_core.storage.locations import (
-    StorageOptions,
-    as_os_error,
-    file_system,
-    is_local,
-    modified_at,
-    normalise,
-)
+from puffer_core.errors import InputError
+from puffer_core.storage.client import Client, connect
+from puffer_core.storage.locations import StorageOptions, is_local, modified_at, normalise
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-READ_AHEAD = 8 << 20
+_SPECIAL_FILES = {
+    stat.S_IFIFO: "a pipe",
+    stat.S_IFSOCK: "a socket",
+    stat.S_IFCHR: "a device",
+    stat.S_IFBLK: "a device",
+}
 
 
 class SourceFile(msgspec.Struct, frozen=True):
@@ -34,6 +35,7 @@ class SourceFile(msgspec.Struct, frozen=True):
 class Sources:
     def __init__(self, storage_options: StorageOptions | None = None) -> None:
         self.storage_options = storage_options
+        self._clients: dict[str, Client] = {}
 
     normalise = staticmethod(normalise)
 
@@ -42,10 +44,17 @@ class Sources:
         """One spelling for a location, whatever links or aliases of its protocol lead to it."""
         return os.path.realpath(url) if is_local(url) else re.sub("^s3a://", "s3://", url)
 
+    @staticmethod
+    def refuse_special_file(url: str) -> None:
+        """Opening a pipe waits for a writer, and an input is read more than once."""
+        with suppress(OSError):
+            if is_local(url) and (kind := _SPECIAL_FILES.get(stat.S_IFMT(os.stat(url).st_mode))):
+                raise InputError(f"The input {url!r} is {kind}, not a file. Save its content to a file.")
+
     def stat(self, url: str) -> SourceFile | None:
         """None unless `url` is a file."""
         try:
-            info = _local_info(url) if is_local(url) else self._ask("info", url)
+            info = _local_info(url) if is_local(url) else self._client(url).call("info", url)
         except FileNotFoundError:
             return None
         return _describe(url, info) if info["type"] == "file" else None
@@ -54,45 +63,43 @@ class Sources:
         """Every file under a folder. A broken link is listed, so that reading it fails aloud."""
         if is_local(url):
             return _walk_local(url)
-        system, path = file_system(url, self.storage_options)
-        with as_os_error(url):
-            return _describe_all(url, path, system.find(path, detail=True))
+        client = self._client(url)
+        return _describe_all(url, client.path_of(url), {info["name"]: info for info in client.objects(url)})
 
     def folders(self, url: str) -> list[str]:
         """The names of the folders directly under `url`; none if there is no such place."""
         if is_local(url):
             return [entry.name for entry in os.scandir(url) if entry.is_dir()] if os.path.exists(url) else []
-        system, path = file_system(url, self.storage_options)
+        client = self._client(url)
         try:
-            with as_os_error(url):
-                found = system.ls(path, detail=True)
+            found = client.call("ls", url, detail=True)
         except FileNotFoundError:
             return []
         paths = {info["name"].rstrip("/") for info in found if info["type"] == "directory"}
-        return [one.rpartition("/")[2] for one in paths - {path}]
+        return [one.rpartition("/")[2] for one in paths - {client.path_of(url)}]
 
     def glob(self, pattern: str) -> list[SourceFile]:
-        system, path = file_system(pattern, self.storage_options)
-        with as_os_error(pattern):
-            found = system.glob(path, detail=True)
+        client = self._client(pattern)
+        found = client.call("glob", pattern, detail=True)
         if is_local(pattern):
             found = {name: _local_info(name) for name in found}
-        return _describe_all(pattern, path, found)
+        return _describe_all(pattern, client.path_of(pattern), found)
 
     def read(self, url: str) -> bytes:
-        return Path(url).read_bytes() if is_local(url) else bytes(self._ask("cat_file", url))
+        self.refuse_special_file(url)
+        return Path(url).read_bytes() if is_local(url) else self._client(url).read(url)
 
     def open(self, url: str) -> "pa.NativeFile":
         import pyarrow as pa
 
-        if is_local(url):
-            return pa.OSFile(url)
-        return pa.PythonFile(self._ask("open", url, mode="rb", block_size=READ_AHEAD), mode="r")
+        self.refuse_special_file(url)
+        return pa.OSFile(url) if is_local(url) else pa.PythonFile(self._client(url).open(url), mode="r")
 
-    def _ask(self, method: str, url: str, **options: Any) -> Any:
-        system, path = file_system(url, self.storage_options)
-        with as_os_error(url):
-            return getattr(system, method)(path, **options)
+    def _client(self, url: str) -> Client:
+        protocol = "" if is_local(url) else url.partition("://")[0]
+        if protocol not in self._clients:
+            self._clients[protocol] = connect(url, self.storage_options)
+        return self._clients[protocol]
 
 
 def _local_info(path: str) -> dict[str, Any]:

@@ -35,6 +35,16 @@ class Listed(NamedTuple):
     modified: float
 
 
+class Upload(NamedTuple):
+    """An object that was begun in parts and not finished. Its bytes are stored, but `walk` misses them."""
+
+    path: str
+    id: str
+    started: float
+    last_active: float
+    size: int
+
+
 class Traffic(msgspec.Struct, frozen=True):
     requests: int = 0
     bytes_read: int = 0
@@ -110,6 +120,10 @@ class Store(ABC):
         """Every object under `folder`."""
 
     @abstractmethod
+    def first_under(self, folder: str) -> str | None:
+        """The path of some object under `folder`, or `folder` if it is itself one. Cheaper than `walk`."""
+
+    @abstractmethod
     def stream(self, path: str) -> AbstractContextManager[Write]:
         """Write an object piece by piece. An exception leaves `path` as it was."""
 
@@ -131,6 +145,12 @@ class Store(ABC):
     @abstractmethod
     def arrow_files(self, paths: Sequence[str]) -> tuple[Any, list[str]]:
         """A file system and paths for `pyarrow.dataset`."""
+
+    def unfinished_uploads(self) -> list[Upload]:
+        return []
+
+    def abort_uploads(self, uploads: Iterable[Upload]) -> None:  # noqa: B027
+        """Those that have ended are passed over."""
 
     @contextmanager
     def writer(self, path: str) -> Iterator[Sink]:
@@ -173,7 +193,7 @@ class Store(ABC):
         """Read the whole object, and say whether it is what `blob` describes."""
         try:
             with self.open(blob.path) as file:
-                self.count(read=file.size())
+                self.count(0, read=file.size())
                 return digest_of(iter(lambda: file.read(4 << 20), b"")) == blob.digest
         except FileNotFoundError:
             return False

@@ -10,7 +10,16 @@ import pytest
 from puffer_core import DamageError, UsageError
 from puffer_core.storage import Blob, digest_of
 from puffer_core.storage.opening import open_store
-from puffer_core.storage.remote import PART_BYTES, SMALL_OBJECT, RemoteStore
+from puffer_core.storage.parts import PART_BYTES
+from puffer_core.storage.remote import SMALL_OBJECT, RemoteStore
+
+
+@pytest.fixture(params=["local", "s3", "memory"])
+def place(request, tmp_path):
+    """Memory stands for the file systems that are reached through fsspec alone."""
+    if request.param == "s3":
+        return request.getfixturevalue("s3").new_url(), request.getfixturevalue("s3").options
+    return f"{'memory:/' if request.param == 'memory' else ''}{tmp_path}/corpus", None
 
 
 @pytest.fixture
@@ -50,16 +59,27 @@ def test_a_folder_is_not_a_prefix(store):
     assert paths_in(store, "data/r1") == ["data/r1/a"]
 
 
-@pytest.mark.parametrize("name", ["[ab]", "*", "?", "a b+c%20#é"])
+@pytest.mark.parametrize(
+    "name", ["[ab]", "*", "?", "a b+c%20#é", "a?versionId=1", "<a>&amp;\\", " a\r\n", "a\x01"]
+)
 def test_a_name_is_never_a_pattern(store, name):
     store.put("data/a/a", b"bystander")
     path = f"data/{name}/{name}"
-    store.promote({path: store.put("work/staged", b"mine").path})
+    store.promote({path: store.put(f"work/{name}/{name}", b"mine").path})
     assert paths_in(store, f"data/{name}") == [path]
     with store.open(path) as file:
         assert file.read() == store.read(path) == b"mine"
-    store.delete([path])
-    assert paths_in(store, "data") == ["data/a/a"]
+    store.delete([path, f"work/{name}/{name}"])
+    assert paths_in(store, "data") + paths_in(store, "work") == ["data/a/a"]
+
+
+def test_probing_finds_an_object_under_a_folder_or_in_its_place(store):
+    assert store.first_under("") is None
+    for path in ("data/deep/down/a", "work", "index.txt", "index2/a"):
+        store.put(path, b"")
+    found = [store.first_under(folder) for folder in ("data", "work", "index", "work/a")]
+    assert found == ["data/deep/down/a", "work", None, None]
+    assert store.unfinished_uploads() == []
 
 
 def test_promoting_replaces_the_target_unless_the_staged_object_is_gone(store):
@@ -95,6 +115,11 @@ def test_a_create_that_lands_but_reports_failure_has_won(store, monkeypatch):
     assert store.claim("a", b"rival") == b"mine"
 
 
+# fsspec's memory shows a file while it is being written.
+not_in_memory = pytest.mark.parametrize("place", ["local", "s3"], indirect=True)
+
+
+@not_in_memory
 def test_a_large_object_appears_whole_at_the_end(store, reopen):
     piece = noise(PART_BYTES // 2 + 1)
     with store.writer("big/object") as sink:
@@ -105,6 +130,7 @@ def test_a_large_object_appears_whole_at_the_end(store, reopen):
     assert reopen().holds(sink.blob)
 
 
+@not_in_memory
 @pytest.mark.parametrize("size", [3, PART_BYTES + 1], ids=["one request", "in parts"])
 def test_an_exception_leaves_the_path_as_it_was(store, place, size, request):
     def pieces():
@@ -146,10 +172,17 @@ def test_a_range_of_a_damaged_object_is_an_error_that_names_it(store, reopen, si
         list(reopen().read_ranges(blob, [(size - 10, size)], 10))
 
 
+def test_a_file_system_of_fsspec_takes_an_object_in_parts(tmp_path):
+    store = RemoteStore(f"memory:/{tmp_path}", None)
+    assert store.holds(store.put("a", noise(PART_BYTES + 1)))
+    store.delete(["a"])
+
+
 def test_a_store_that_ignores_the_condition_is_refused(s3, monkeypatch):
     store = RemoteStore(s3.new_url(), s3.options | {"skip_instance_cache": True})
-    pipe_file = store._system.pipe_file
-    monkeypatch.setattr(store._system, "pipe_file", lambda path, data, mode=None: pipe_file(path, data))
+    system, _ = store.arrow_files([])
+    pipe_file = system._pipe_file
+    monkeypatch.setattr(system, "_pipe_file", lambda path, data, mode=None: pipe_file(path, data))
     with pytest.raises(UsageError, match="If-None-Match"):
         store.claim("manifests/1", b"commit")
     assert store.find("manifests/1") is None

@@ -1,0 +1,19 @@
+"""The one place where a thread waits for a remote store."""
+
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+_WAKE_SECONDS = 0.2
+
+
+def wait_for(future: Future[Result]) -> Result:
+    """An interruption cancels the work, with any retries that it had yet to make."""
+    try:
+        while not wait([future], _WAKE_SECONDS).done:
+            pass
+    except BaseException:
+        future.cancel()
+        raise
+    return future.result()
