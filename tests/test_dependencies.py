@@ -52,7 +52,7 @@ def test_every_dependency_has_a_floor():
     assert [name for name, wanted in DECLARED.items() if ">=" not in str(wanted.specifier)] == []
 
 
-@pytest.mark.parametrize("name", ["apache-airflow", "llvmlite", "numba"])
+@pytest.mark.parametrize("name", ["apache-airflow", "llvmlite", "numba", "s3fs"])
 def test_a_library_whose_private_names_are_used_is_capped_at_the_tested_series(name):
     major, minor, *_ = metadata.version(name).split(".")
     assert f"{major}.{int(minor) + 1}" not in DECLARED[name].specifier

@@ -87,7 +87,7 @@ class Client:
 
 
 class _Reader:
-    """Names the file in a failed read, which would otherwise look like a decoder's complaint."""
+    """A file whose failed reads are an `OSError` that names it."""
 
     def __init__(self, url: str, file: Any) -> None:
         self._url, self._file = url, file

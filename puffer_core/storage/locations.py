@@ -41,10 +41,6 @@ def modified_at(info: Mapping[str, Any]) -> float:
     return when.timestamp() if isinstance(when, datetime) else float(when)
 
 
-class RemoteError(OSError):
-    """A fault of the network or the server. A bare `OSError` is what decoders raise for bad bytes."""
-
-
 @contextmanager
 def as_os_error(url: str) -> Iterator[None]:
     """Clients raise their own types for network and credential faults; callers know only `OSError`."""
@@ -55,4 +51,4 @@ def as_os_error(url: str) -> Iterator[None]:
     except (FileNotFoundError, FileExistsError, PermissionError) as error:
         raise type(error)(f"{url}: {error}") from error
     except Exception as error:
-        raise RemoteError(f"{url}: {error}") from error
+        raise OSError(f"{url}: {error}") from error
