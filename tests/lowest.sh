@@ -16,6 +16,7 @@ trap 'rm -rf "$venv"' EXIT
   tests/reports/test_commands.py \
   tests/signatures/test_method.py::test_golden_vectors \
   tests/signatures/test_tokens.py \
+  tests/storage/test_outages.py::test_listing_inputs_rides_out_a_fault \
   tests/storage/test_store.py \
   tests/test_jit.py \
   "$@"

@@ -57,12 +57,13 @@ def _s3_options(connection: Connection) -> dict[str, Any]:
             f"Connection {connection.conn_id!r} names a role_arn, which is not assumed here. Give the "
             "workers that role, or name an AWS profile that assumes it as profile_name."
         )
+    own_settings = (extra.get("service_config") or {}).get("s3") or {}
     options = {
         "key": connection.login or extra.get("aws_access_key_id"),
         "secret": connection.password or extra.get("aws_secret_access_key"),
         "token": extra.get("aws_session_token"),
         "profile": extra.get("profile_name"),
-        "endpoint_url": extra.get("endpoint_url"),
+        "endpoint_url": own_settings.get("endpoint_url") or extra.get("endpoint_url"),
         "config_kwargs": extra.get("config_kwargs"),
         "client_kwargs": {name: extra[name] for name in ("region_name", "verify") if name in extra},
     }

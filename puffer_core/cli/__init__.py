@@ -1,6 +1,7 @@
 """The `puffer` command."""
 
 import atexit
+import errno
 import gc
 import sys
 
@@ -16,8 +17,16 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         app(prog_name="puffer")
-    except (PufferError, OSError) as error:
-        kind = "Error" if isinstance(error, PufferError) else "Storage error"
-        lines = f"{kind}: {error}".split("\n")
-        print(*map(printable, lines), sep="\n", file=sys.stderr)
+    except (PufferError, OSError, MemoryError) as error:
+        print(*map(printable, _message(error)), sep="\n", file=sys.stderr)
         sys.exit(1)
+
+
+def _message(error: Exception) -> list[str]:
+    if isinstance(error, PufferError):
+        return f"Error: {error}".split("\n")
+    detail = " ".join(str(error).splitlines())
+    if isinstance(error, OSError) and error.errno != errno.ENOMEM:
+        return [f"Storage error: {detail}"]
+    cause = f" ({detail})" if detail else ""
+    return [f"Out of memory{cause}. Run it again with a lower --memory or fewer --workers, or with more RAM."]

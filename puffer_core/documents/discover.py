@@ -54,6 +54,7 @@ def find_inputs(sources: Sources, inputs: Sequence[str]) -> Listing:
         skipped.update("/".join(_parts(file.url)[shared:]) for file in match.passed_over)
         for file in match.files:
             path = "/".join(_parts(file.url)[shared:])
+            sources.refuse_special_file(file.url)
             _check_path(path, file.url)
             if (other := files.setdefault(path, file)).url != file.url:
                 raise InputError(f"{other.url!r} and {file.url!r} would both be published as {path!r}.")

@@ -10,11 +10,18 @@ from puffer_core.errors import UsageError
 
 Result = TypeVar("Result")
 
+_NO_CONNECT = (
+    "Spark Connect cannot run PUFFER's tasks, which need a SparkContext. Use a classic session: unset "
+    "SPARK_REMOTE and spark.remote, and set spark.api.mode to classic."
+)
+
 
 class SparkRunner:
     """Every executor needs `puffer_core` installed, and access to the corpus and the inputs."""
 
     def __init__(self, spark: Any) -> None:
+        if type(spark).__module__.startswith("pyspark.sql.connect"):
+            raise UsageError(_NO_CONNECT)
         self._context = spark.sparkContext
         self.slots: int = self._context.defaultParallelism
         self.threads: int = int(self._context.getConf().get("spark.task.cpus", "1"))
@@ -27,6 +34,10 @@ class SparkRunner:
 @contextmanager
 def own_session() -> Iterator[SparkRunner]:
     """A session as spark-defaults.conf and PYSPARK_SUBMIT_ARGS configure it."""
+    # Before the session is made, since that would connect, or fail on a library that only Connect needs.
+    asks_for_connect = os.environ.keys() & {"SPARK_REMOTE", "SPARK_CONNECT_MODE_ENABLED"}
+    if asks_for_connect or os.environ.get("SPARK_API_MODE", "").lower() == "connect":
+        raise UsageError(_NO_CONNECT)
     try:
         from pyspark.sql import SparkSession
     except ImportError as error:

@@ -35,6 +35,16 @@ def test_an_aws_connection_becomes_options_of_s3fs(options_from):
     }
 
 
+@pytest.mark.parametrize(("service", "port"), [("s3", 2), ("sts", 1)])
+def test_the_endpoint_for_s3_comes_before_the_general_one(options_from, service, port):
+    extra = {
+        "endpoint_url": "http://127.0.0.1:1",
+        "service_config": {service: {"endpoint_url": "http://127.0.0.1:2"}},
+    }
+
+    assert options_from(AWS | {"extra": extra})["endpoint_url"] == f"http://127.0.0.1:{port}"
+
+
 def test_secrets_are_masked_in_logs(options_from):
     from airflow.sdk._shared.secrets_masker import redact
 

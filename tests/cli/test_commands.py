@@ -1,6 +1,7 @@
 """The commands that create, change and look after a corpus."""
 
 import json
+import mmap
 import os
 import pty
 import shutil
@@ -11,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from puffer_core import Corpus, IngestReport, Rule, WithdrawReport, __version__
@@ -293,3 +296,20 @@ def test_status_imports_no_heavy_library(corpus):
 def test_the_engine_needs_none_of_the_extras(releases, tmp_path):
     extras = ["airflow", "pyspark", "cupy", "tokenizers", "httpx", "psutil"]
     assert "on cpu" in run_without(extras, "ingest", tmp_path / "web", releases[0].folder, "--release", "a")
+
+
+@pytest.mark.parametrize(
+    "allocate",
+    [
+        lambda: bytearray(1 << 60),
+        lambda: np.empty(1 << 60, np.uint8),
+        lambda: pa.allocate_buffer(1 << 60),
+        lambda: mmap.mmap(-1, 1 << 60),
+    ],
+    ids=["Python", "NumPy", "Arrow", "mmap"],
+)
+def test_running_out_of_memory_is_one_line(puffer, monkeypatch, allocate):
+    monkeypatch.setattr(Corpus, "create", lambda corpus: allocate())
+    (line,) = puffer("init web", exits=1).err.splitlines()
+    assert line.startswith("Out of memory")
+    assert "--memory" in line

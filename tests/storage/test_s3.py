@@ -100,8 +100,10 @@ def test_probing_a_folder_asks_for_one_short_page(store, proxy):
 
 def test_a_listing_goes_on_past_its_first_page(s3, store):
     paths = [store.put(f"data/{name}", b"").path for name in "abc"]
-    found = connect(store.url, s3.options).objects(f"{store.url}/data", page=2)
-    assert [info["name"] for info in found] == [f"{store.url[5:]}/{path}" for path in paths]
+    client = connect(store.url, s3.options | {"s3_additional_kwargs": {"MaxKeys": 2}})
+    names = [f"{store.url[5:]}/{path}" for path in paths]
+    assert [info["name"] for info in client.objects(f"{store.url}/data", page=2)] == names
+    assert client.call("glob", f"{store.url}/data/*") == names
 
 
 def test_every_request_is_counted(store, proxy):

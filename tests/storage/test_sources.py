@@ -1,6 +1,8 @@
 """Locations as users type them, and inputs on object storage."""
 
 import dataclasses
+import os
+import socket
 
 import pytest
 
@@ -9,6 +11,7 @@ from puffer_core.stages.release import inputs
 from puffer_core.storage import Sources
 from tests.support.oracle import assert_matches_oracle
 from tests.support.releases import make_release, text
+from tests.support.s3 import BUCKET
 
 
 def uploaded(s3, release, url=None):
@@ -93,3 +96,55 @@ def test_an_input_on_s3_that_is_absent_or_inside_the_corpus_is_refused(s3, tmp_p
     for url in (corpus.url, corpus.url.replace("s3://", "s3a://")):
         with pytest.raises(InputError, match="inside the corpus"):
             corpus.ingest(f"{url}/data/a", release="b")
+
+
+@pytest.mark.parametrize("holder", ["release", "input", "corpus"])
+def test_a_name_that_s3fs_would_read_as_a_version_is_only_a_name(s3, tmp_path, holder):
+    name, stem, root = ("x?versionId=1" if one == holder else "x" for one in ("release", "input", "corpus"))
+    files = {f"{stem}/a.parquet": [text(0), text(1)], f"{stem}.parquet": [text(1), text(2)]}
+    local = make_release(tmp_path, name, files)
+    corpus, landing = Corpus(f"{s3.new_url()}/{root}", s3.options), s3.new_url()
+    for path in files:
+        key = f"{landing}/{path}".removeprefix(f"s3://{BUCKET}/")
+        s3.fs.call_s3("put_object", Bucket=BUCKET, Key=key, Body=(local.folder / path).read_bytes())
+
+    assert dataclasses.replace(local, folder=landing).ingest(corpus).kept == 3
+
+    prefix = f"{corpus.url}/data/{name}/".removeprefix(f"s3://{BUCKET}/")
+    listed = s3.fs.call_s3("list_objects_v2", Bucket=BUCKET, Prefix=prefix)["Contents"]
+    assert {found["Key"].removeprefix(prefix) for found in listed} == {*files, "_SUCCESS"}
+    assert corpus.removals(name).to_table().num_rows == 1
+    assert corpus.check().problems == []
+
+
+def make_socket(path):
+    with socket.socket(socket.AF_UNIX) as bound:
+        bound.bind(path)
+
+
+@pytest.mark.parametrize("location", ["in/b.jsonl", "in", "in/*.jsonl"])
+@pytest.mark.parametrize(
+    ("make", "kind"),
+    [
+        (os.mkfifo, "a pipe"),
+        (make_socket, "a socket"),
+        (lambda path: os.symlink(os.devnull, path), "a device"),
+    ],
+)
+def test_a_special_file_is_refused_before_anything_is_done(tmp_path, monkeypatch, location, make, kind):
+    monkeypatch.chdir(tmp_path)
+    os.mkdir("in")
+    (tmp_path / "in/a.jsonl").write_text('{"text": "cat"}\n')
+    make("in/b.jsonl")
+    with pytest.raises(InputError, match=f"b.jsonl' is {kind}, not a file"):
+        Corpus("web").ingest(location, release="r")
+    assert not os.path.exists("web")
+
+
+def test_a_pipe_that_is_no_input_is_passed_over_and_never_opened(tmp_path):
+    release = make_release(tmp_path, "r", ["cat"])
+    os.mkfifo(pipe := f"{release.folder}/.control")
+    assert release.ingest(Corpus(tmp_path / "web")).kept == 1
+    for use in (Sources().read, Sources().open):
+        with pytest.raises(InputError, match="is a pipe"):
+            use(pipe)

@@ -186,3 +186,9 @@ def test_a_store_that_ignores_the_condition_is_refused(s3, monkeypatch):
     with pytest.raises(UsageError, match="If-None-Match"):
         store.claim("manifests/1", b"commit")
     assert store.find("manifests/1") is None
+
+
+@pytest.mark.parametrize("protocol", ["abfs", "abfss", "adl", "az"])
+def test_a_corpus_on_azure_is_refused(protocol):
+    with pytest.raises(UsageError, match="Azure, which cannot hold a corpus"):
+        open_store(f"{protocol}://container/web", None, None, 0)

@@ -13,7 +13,7 @@ from puffer_core.storage.locations import StorageOptions, as_os_error
 from puffer_core.storage.parts import Parts
 from puffer_core.storage.s3.multipart import Multipart
 from puffer_core.storage.s3.outages import answer_in
-from puffer_core.storage.s3.system import PatientS3, count_request
+from puffer_core.storage.s3.system import PatientS3, count_request, info_of
 from puffer_core.storage.store import Upload
 from puffer_core.storage.waiting import wait_for
 
@@ -57,7 +57,7 @@ class S3Client(Client):
         for listing in self._pages("list_objects_v2", url, Prefix=self._prefix(url), MaxKeys=page):
             for found in listing.get("Contents", ()):
                 if not found["Key"].endswith("/"):
-                    yield found | {"name": f"{bucket}/{found['Key']}", "size": found["Size"], "type": "file"}
+                    yield info_of(bucket, found)
 
     def is_object(self, url: str) -> bool:
         with suppress(FileNotFoundError):
@@ -155,7 +155,12 @@ class _Reader(AbstractBufferedFile):  # type: ignore[misc]
 
     def _fetch_range(self, start: int, end: int) -> bytes:
         same = {"IfMatch": self._head["ETag"]} if "ETag" in self._head else {}
-        return self._client.read(self.path, (start, end), **same) if start < end else b""
+        try:
+            return self._client.read(self.path, (start, end), **same) if start < end else b""
+        except OSError as error:
+            if answer_in(error)[0] == 412:
+                raise OSError(f"{self.path} changed while it was being read.") from error
+            raise
 
 
 def _decoded(page: Info, key: str) -> str:

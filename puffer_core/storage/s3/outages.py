@@ -18,6 +18,7 @@ log = logging.getLogger("puffer_core")
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _SECONDS_BETWEEN_NOTICES = 10.0
 _BRIEF_SECONDS = 1.0
+_GIVEN_UP_SECONDS = 30.0
 _NETWORK_FAULTS = (
     *S3_RETRYABLE_ERRORS,
     ConnectionError,
@@ -46,7 +47,7 @@ class Patience:
 
     def give_up(self) -> None:
         """Until one succeeds, requests get one brief try: cleaning up must not sit out the outage again."""
-        self._given_up_until = monotonic() + self._seconds
+        self._given_up_until = monotonic() + _GIVEN_UP_SECONDS
 
     async def ride_out(self, attempt: Callable[[], Awaitable[Result]], url: str) -> Result:
         deadline, pause = math.inf, _FIRST_PAUSE

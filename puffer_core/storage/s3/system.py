@@ -3,7 +3,8 @@
 import asyncio
 import io
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 from time import monotonic
@@ -26,17 +27,30 @@ class PatientS3(S3FileSystem):  # type: ignore[misc]
     def __init__(
         self, outage_seconds: float | str = 60, config_kwargs: dict[str, Any] | None = None, **options: Any
     ) -> None:
-        if not 0 <= float(outage_seconds) < math.inf:
-            raise ValueError(f"outage_seconds is {outage_seconds}. Give a number of seconds, 0 or more.")
         config = {"max_pool_connections": CONNECTIONS, "read_timeout": self.read_timeout}
         config |= {**(config_kwargs or {}), "retries": {"total_max_attempts": 1}}
         super().__init__(config_kwargs=config, **options)
-        self.patience = Patience(float(outage_seconds))
+        self.patience = Patience(_seconds(outage_seconds))
 
     def split_path(self, path: str) -> tuple[str, str, None]:
         """s3fs would cut a key at `?versionId=`."""
         bucket, key = self._find_bucket_key(self._strip_protocol(path).lstrip("/"))
         return bucket, key and key + path[len(path.rstrip("/")) :], None
+
+    async def _iterdir(
+        self, bucket: str, delimiter: str = "/", prefix: str = "", **_: Any
+    ) -> AsyncIterator[dict[str, Any]]:
+        """Older releases of s3fs list without `_call_s3`, and so without patience."""
+        query = {"Bucket": bucket, "Prefix": prefix, "Delimiter": delimiter, **self.req_kw}
+        while True:
+            page = await self._call_s3("list_objects_v2", **query)
+            for folder in page.get("CommonPrefixes", ()):
+                yield {"name": f"{bucket}/{folder['Prefix'][:-1]}", "size": 0, "type": "directory"}
+            for found in page.get("Contents", ()):
+                yield info_of(bucket, found)
+            if not page.get("IsTruncated"):
+                return
+            query["ContinuationToken"] = page["NextContinuationToken"]
 
     async def _call_s3(self, method: str, *defaults: Any, **parameters: Any) -> Any:
         await self.set_session()
@@ -57,6 +71,17 @@ class PatientS3(S3FileSystem):  # type: ignore[misc]
             finally:
                 stream.close()
         return answer
+
+
+def info_of(bucket: str, listed: dict[str, Any]) -> dict[str, Any]:
+    return listed | {"name": f"{bucket}/{listed['Key']}", "size": listed["Size"], "type": "file"}
+
+
+def _seconds(setting: float | str) -> float:
+    with suppress(TypeError, ValueError):
+        if float(setting) >= 0:
+            return float(setting)
+    raise ValueError(f"outage_seconds is {setting!r}. Give a number of seconds, 0 or more.")
 
 
 class _Outgoing(io.BytesIO):
