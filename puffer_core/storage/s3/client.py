@@ -77,17 +77,10 @@ class S3Client(Client):
             raise
 
     def delete(self, urls: Sequence[str]) -> None:
-        if len(urls) > 1:
-            keys = [{"Key": self.address(url)["Key"]} for url in urls]
-            try:
-                answer = self.request("delete_objects", urls[0], Delete={"Objects": keys, "Quiet": True})
-                if not answer.get("Errors"):
-                    return
-            except OSError as error:
-                # Some servers have no bulk delete, and XML cannot spell every name.
-                if answer_in(error)[0] not in (400, 405, 501):
-                    raise
-        super().delete(urls)
+        # A bulk delete is XML, which cannot spell every name, and whose parsers may trim one.
+        plain = [url for url in urls if url.isprintable() and url == url.rstrip()]
+        deleted = set(plain) if len(plain) > 1 and self._delete_together(plain) else set()
+        super().delete([url for url in urls if url not in deleted])
 
     def parts(self, url: str) -> Parts:
         return Multipart(self, url)
@@ -111,6 +104,17 @@ class S3Client(Client):
     def abort_upload(self, url: str, upload_id: str) -> None:
         with suppress(FileNotFoundError):
             self.request("abort_multipart_upload", url, UploadId=upload_id)
+
+    def _delete_together(self, urls: Sequence[str]) -> bool:
+        keys = [{"Key": self.address(url)["Key"]} for url in urls]
+        try:
+            answer = self.request("delete_objects", urls[0], Delete={"Objects": keys, "Quiet": True})
+        except OSError as error:
+            # Some servers have no bulk delete, or want a checksum that botocore no longer sends.
+            if answer_in(error)[0] in (400, 405, 501):
+                return False
+            raise
+        return not answer.get("Errors")
 
     def _describe_upload(self, folder: str, path: str, found: Info) -> Upload:
         pages = self._pages("list_parts", f"{folder}/{path}", UploadId=found["UploadId"])
