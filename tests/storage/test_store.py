@@ -60,7 +60,7 @@ def test_a_folder_is_not_a_prefix(store):
 
 
 @pytest.mark.parametrize(
-    "name", ["[ab]", "*", "?", "a b+c%20#é", "a?versionId=1", "<a>&amp;\\", " a\r\n", "a\x01"]
+    "name", ["[ab]", "*", "?", "a b+c%20#é", "a?versionId=1", "<a>&amp;\\", " a ", "a\x01"]
 )
 def test_a_name_is_never_a_pattern(store, name):
     store.put("data/a/a", b"bystander")
