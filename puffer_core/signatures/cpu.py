@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from puffer_core.errors import UsageError
 from puffer_core.signatures import Signed, SigningRule
+from puffer_core.signatures.attachments import apply_seals
 from puffer_core.signatures.buffers import Ragged, batches, utf8_buffers
 from puffer_core.signatures.compare import Search, find_first
 from puffer_core.signatures.documents import Shape, new_scratch, sign_texts, sign_tokens
@@ -34,7 +35,8 @@ class CpuSigner:
     def sign(self, texts: pa.Array) -> Signed:
         keys = np.zeros((len(texts), self.rule.bands), np.uint64)
         signed = Signed(keys, np.zeros((len(texts), self.rule.signature_bytes), np.uint8))
-        self._sign(utf8_buffers(texts), signed)
+        self._sign(buffers := utf8_buffers(texts), signed)
+        apply_seals(buffers, keys)
         return signed
 
     def first_matches(
