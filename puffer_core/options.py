@@ -170,7 +170,10 @@ class AddOptions(ChangeOptions):
 class IngestOptions(AddOptions, _Scoring):
     inputs: Location | Sequence[Location] = option("Files, folders or globs; any fsspec URL.")
     _: KW_ONLY
-    text_column: str = option("The column of text. Dots reach nested fields.", "text")
+    text_column: str | Sequence[str] = option(
+        "A column of text or of messages. Several make one text, in order. Dots reach nested fields.",
+        "text",
+    )
     id_column: str | None = option("The column that names a document. By default, id if there is one.", None)
     quality_column: str | None = option("A column of scores: within the release, the best copy stays.", None)
     bad_rows: Literal["error", "quarantine"] = option("Stop at a malformed row, or set it aside.", "error")
@@ -181,6 +184,7 @@ class IngestOptions(AddOptions, _Scoring):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _require_columns(self.text_column)
         if self.quality_column and self.quality_function:
             raise UsageError("Scores come from quality_column or from quality_function, not from both.")
 
@@ -261,6 +265,16 @@ class ReportOptions(ReadingInputs):
         super().__post_init__()
         _require_at_least(0, sample=self.sample, pairs=self.pairs)
         _require_at_least(1, read_seconds=self.read_seconds)
+
+
+def _require_columns(given: object) -> None:
+    names: Any = given if isinstance(given, list | tuple) else [given]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise UsageError(f"text_column must be a column's name, or a list of names; got {given!r}.")
+    if len(set(names)) < len(names):
+        raise UsageError(f"text_column names a column twice: {given!r}.")
+    if re.search("[\ud800-\udfff]", "".join(names)):
+        raise UsageError("text_column is not valid UTF-8.")
 
 
 def _require_at_least(lowest: int, **counts: int) -> None:

@@ -7,9 +7,10 @@ from typing import Any, Literal, get_args, get_origin
 from airflow.sdk import Param
 
 from puffer_core.airflow.config import STANDING_OPTIONS, Config, CorpusConfig
-from puffer_core.options import Option, Resources, options_of
+from puffer_core.options import Location, Option, Resources, options_of
 
 _JSON_TYPES = {bool: "boolean", str: "string", int: "integer", float: "number"}
+_NAMES = str | Sequence[str]
 _HINTS = {
     "inputs": "Files, folders or globs in the landing folder, one a line. By default, the release's folder.",
     "inputs_at": "Folders to which inputs have moved, one a line. They must be configured input locations.",
@@ -32,6 +33,8 @@ def filled_in(kind: type[Any], params: Mapping[str, Any], corpus: CorpusConfig) 
     keywords = {}
     for option in options_of(kind):
         value = params.get(option.name)
+        if option.kind == _NAMES and isinstance(value, list):
+            value = [line for line in value if line] or None
         if _is_locations(option):
             by_default = [params["release"]] if option.default is MISSING else []
             keywords[option.name] = corpus.confine([line for line in value or () if line] or by_default)
@@ -43,7 +46,7 @@ def filled_in(kind: type[Any], params: Mapping[str, Any], corpus: CorpusConfig) 
 
 
 def _is_locations(option: Option) -> bool:
-    return any(get_origin(member) is Sequence for member in get_args(option.kind))
+    return bool(option.kind == Location | Sequence[Location])
 
 
 def _param(option: Option) -> Param:
@@ -55,6 +58,10 @@ def _param(option: Option) -> Param:
     choices = list(get_args(kind)) if get_origin(kind) is Literal else None
     plain = str if choices else (get_args(kind) or [kind])[0]
     schema: dict[str, Any] = {"type": _JSON_TYPES[plain], "title": title}
+    if kind == _NAMES:
+        # The form shows the first type, and a run's conf may also give one name as a string.
+        schema |= {"type": ["array", "string"], "items": {"type": "string"}}
+        text += " One a line."
     if default is MISSING:
         return Param(description=text, schema=schema | {"minLength": 1})
     if name in STANDING_OPTIONS:
@@ -63,7 +70,7 @@ def _param(option: Option) -> Param:
         text += " If empty, the config file's" + (f", or else “{default}”." if default else ".")
         default = None
     if default is None:
-        schema["type"] = [schema["type"], "null"]
+        schema["type"] = [*schema["type"], "null"] if kind == _NAMES else [schema["type"], "null"]
     if choices:
         schema["enum"] = [*choices, None] if default is None else choices
         schema["values_display"] = {"null": "as configured"}

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from puffer_core.cli.app import app
+from puffer_core.cli.app import App, app
 from puffer_core.cli.terminal import printable, table
 from puffer_core.errors import UsageError
 from puffer_core.results import Status
@@ -18,7 +18,7 @@ from puffer_core.results import Status
 Home = Annotated[Path, typer.Option(help="The folder for Airflow's database and logs.")]
 DEFAULT_HOME = Path("puffer-home")
 
-airflow = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+airflow = App(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(airflow, name="airflow")
 
 

@@ -5,9 +5,10 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import MISSING
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 import typer
+from typer.core import TyperCommand
 
 from puffer_core.cli.terminal import printable, progress_bars
 from puffer_core.corpus import Corpus
@@ -16,7 +17,27 @@ from puffer_core.options import Option, options_of
 from puffer_core.results import Report
 from puffer_core.version import __version__
 
-app = typer.Typer(
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _OneValueEach(TyperCommand):
+    """Refuses an option that is given twice, where typer would take the last and say nothing."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            is_switch = getattr(option, "is_flag", False) and not option.secondary_opts
+            if given.count(option) > 1 and not option.multiple and not is_switch:
+                ctx.fail(f"{' or '.join([*option.opts, *option.secondary_opts])} may be given only once.")
+        return super().parse_args(ctx, args)
+
+
+class App(typer.Typer):
+    def command(self, *args: Any, **settings: Any) -> Callable[[Function], Function]:
+        return super().command(*args, cls=_OneValueEach, **settings)
+
+
+app = App(
     help="Deduplicate a growing text corpus, one release at a time.",
     no_args_is_help=True,
     add_completion=False,
@@ -99,7 +120,7 @@ def command(
 def _parameter(option: Option, is_argument: bool) -> inspect.Parameter:
     name, kind, default, text = option
     if any(get_origin(member) is Sequence for member in get_args(kind)):
-        kind, default = list[str], default and MISSING
+        kind, default = list[str], [default] if isinstance(default, str) else default
     elif kind in (str | int, str | int | None):
         kind = str
     flag = "--" + name.replace("_", "-")
@@ -121,6 +142,8 @@ def _settings(pairs: list[str] | None) -> dict[str, Any] | None:
         key, equals, value = pair.partition("=")
         if not equals:
             raise UsageError("Write a storage option as KEY=VALUE.")
+        if key in settings:
+            raise UsageError(f"The storage option {key!r} may be given only once.")
         settings[key] = value
         # Digits stay text: a key or a bucket may be made of them.
         with suppress(ValueError):

@@ -96,6 +96,25 @@ def one_chunk(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pa.concat_arrays(array.chunks) if array.num_chunks else pa.nulls(0, array.type)
 
 
+def decoded(array: pa.Array) -> pa.Array:
+    """The values under any extension, dictionary or view."""
+    if isinstance(array.type, pa.BaseExtensionType):
+        return decoded(array.storage)
+    if pa.types.is_dictionary(array.type):
+        return decoded(array.dictionary).take(array.indices)
+    return array.cast(pa.large_binary()) if array.type in VIEWS else array
+
+
+def plain_numbers(spelled: pa.Array) -> pa.Array:
+    """Strings of numbers, with one spelling for each value. A whole number is its digits."""
+    numbers = spelled.cast(pa.float64())
+    values = to_numpy(numbers)
+    is_whole = validity(numbers) & (np.abs(values) < 2**63) & (values == np.floor(values))
+    whole = to_arrow(np.where(is_whole, values, 0).astype(np.int64))
+    both = pa.concat_arrays([numbers.cast(pa.large_string()), whole.cast(pa.large_string())])
+    return both.take(to_arrow(np.arange(len(values)) + len(values) * is_whole))
+
+
 def _bitmap(mask: Mask | None) -> pa.Buffer | None:
     return None if mask is None else pa.py_buffer(np.packbits(mask, bitorder="little"))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import islice
+from typing import Any
 
 import msgspec
 
@@ -9,27 +10,48 @@ from puffer_core.errors import InputError
 
 DEFAULT_ID = "id"
 MOST_COLUMNS_LISTED = 50
+NOT_A_DOCUMENT = "is not text, a list of texts, or messages with role and content or from and value"
 
 
 class Columns(msgspec.Struct, frozen=True):
     """Dots in a name reach nested fields. With no `id`, a column called "id" serves where there is one."""
 
-    text: str = "text"
+    text: str | tuple[str, ...] = "text"  # a single column is always a plain string, as format 1 stores it
     id: str | None = None
     quality: str | None = None
 
-    def named(self) -> dict[str, str]:
-        """By role, the columns that a file must have."""
-        return {role: name for role, name in msgspec.structs.asdict(self).items() if name is not None}
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            msgspec.structs.force_setattr(
+                self, "text", self.text[0] if len(self.text) == 1 else tuple(self.text)
+            )
 
-    def sought(self) -> dict[str, str]:
-        return {"id": DEFAULT_ID} | self.named()
+    @classmethod
+    def from_options(cls, options: Any) -> "Columns":
+        """From `IngestOptions`, or any others with its three column options."""
+        return cls(options.text_column, options.id_column, options.quality_column)
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return (self.text,) if isinstance(self.text, str) else self.text
+
+    def named(self) -> list[tuple[str, str]]:
+        """The role and name of each column that a file must have."""
+        return [(role, name) for role, name in self.sought() if role != "id" or self.id is not None]
+
+    def sought(self) -> list[tuple[str, str]]:
+        """The text columns in order, then the id, then any quality column."""
+        others = {"id": DEFAULT_ID if self.id is None else self.id, "quality": self.quality}
+        return [
+            *(("text", name) for name in self.texts),
+            *((role, name) for role, name in others.items() if name is not None),
+        ]
 
 
-def missing_column(file: str, role: str, name: str, present: Iterable[str]) -> InputError:
+def missing_column(file: str, role: str, name: str, present: Iterable[str], advice: str = "") -> InputError:
     listed = [repr(column) for column in islice(present, MOST_COLUMNS_LISTED + 1)]
     listed[MOST_COLUMNS_LISTED:] = ["..."] * (len(listed) > MOST_COLUMNS_LISTED)
     return InputError(
         f"{file!r} has no {role} column {name!r}. Its columns are: {', '.join(listed) or 'none'}. "
-        f"Name one with --{role}-column."
+        + (advice or f"Name one with --{role}-column.")
     )

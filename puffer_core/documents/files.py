@@ -27,10 +27,10 @@ def open_documents(open_file: Callable[[], pa.NativeFile], name: str) -> Documen
                 from puffer_core.documents.arrow.file import ArrowFile
 
                 return ArrowFile(file, name)
-            case "jsonl":
-                from puffer_core.documents.json.file import JsonLinesFile
+            case "json":
+                from puffer_core.documents.json.file import JsonFile
 
-                return open_companion(file, name) or JsonLinesFile(file, name, codec)
+                return open_companion(file, name) or JsonFile(file, name, codec)
             case "wet":
                 from puffer_core.documents.wet.file import WetFile
 

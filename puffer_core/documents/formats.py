@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from puffer_core.errors import InputError
 
-Kind = Literal["parquet", "arrow", "jsonl", "wet"]
+Kind = Literal["parquet", "arrow", "json", "wet"]
 
 KINDS: dict[str, Kind] = {
     "parquet": "parquet",
@@ -15,9 +15,9 @@ KINDS: dict[str, Kind] = {
     "arrows": "arrow",
     "feather": "arrow",
     "ipc": "arrow",
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "json": "jsonl",
+    "jsonl": "json",
+    "ndjson": "json",
+    "json": "json",
     "wet": "wet",
 }
 CODECS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2", "snappy": "snappy"}

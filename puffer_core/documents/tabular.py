@@ -1,16 +1,22 @@
 """Documents in files that have a schema: Parquet and Arrow."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from puffer_core.documents import limits
-from puffer_core.documents.arrays import STRINGS, VIEWS, offsets_of, one_chunk, to_numpy, validity
+from puffer_core.documents.arrays import STRINGS, VIEWS, decoded, offsets_of, one_chunk, to_numpy, validity
 from puffer_core.documents.base import DocumentFile, Documents
-from puffer_core.documents.columns import Columns, missing_column
+from puffer_core.documents.chats.advice import SAMPLE_ROWS, text_advice
+from puffer_core.documents.chats.text import joined
+from puffer_core.documents.chats.words import BYTES, ROLE, TYPE, is_in
+from puffer_core.documents.columns import NOT_A_DOCUMENT, Columns, missing_column
+from puffer_core.documents.grouping import STEP_BYTES
 from puffer_core.documents.ids import as_ids
+from puffer_core.documents.tree import LISTS, tree_of
 from puffer_core.documents.utf8 import INVALID_UTF8, as_strings, without_invalid
 from puffer_core.errors import InputError
 
@@ -25,7 +31,20 @@ def _plain(kind: pa.DataType) -> pa.DataType:
 
 
 def _is_text(kind: pa.DataType) -> bool:
+    """By its type alone, it may be text, a list of texts or a conversation."""
+    if pa.types.is_struct(kind):
+        return _fits_tree(kind) and any(is_in(ROLE | TYPE | BYTES, field.name) for field in kind)
+    if pa.types.is_map(kind):
+        return _fits_tree(kind)
+    if isinstance(kind, LISTS):
+        return _is_text(_plain(kind.value_type))
     return kind in STRINGS or kind in VIEWS or pa.types.is_null(kind)
+
+
+def _fits_tree(kind: pa.DataType) -> bool:
+    if isinstance(kind := _plain(kind), (*LISTS, pa.StructType, pa.MapType)):
+        return all(_fits_tree(kind.field(number).type) for number in range(kind.num_fields))
+    return _is_id(kind)
 
 
 def _is_id(kind: pa.DataType) -> bool:
@@ -38,63 +57,82 @@ def _is_score(kind: pa.DataType) -> bool:
     return any(is_numeric(kind) for is_numeric in numeric) or (types.is_temporal(kind) and _is_id(kind))
 
 
-ROLES = {"text": (_is_text, "text"), "id": (_is_id, "a single value"), "quality": (_is_score, "a number")}
+ROLES = {
+    "text": (_is_text, NOT_A_DOCUMENT),
+    "id": (_is_id, "is not a single value"),
+    "quality": (_is_score, "is not a number"),
+}
 
 
 class TabularFile(DocumentFile):
     def _set_schema(self, schema: pa.Schema) -> None:
         self.schema = schema
         self._fields = sorted(_walk(schema), key=lambda field: len(field[0]))
-        self._found: dict[Columns, dict[str, Path]] = {}
+        self._found: dict[Columns, dict[tuple[str, str], Path]] = {}
 
     def _require(self, columns: Columns) -> None:
         self._paths(columns)
 
     def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:
-        values = {role: _values(records, path) for role, path in self._paths(columns).items()}
-        texts = as_strings(values["text"])
+        found = [(role, _values(records, path)) for (role, _), path in self._paths(columns).items()]
+        parts, others = [values for role, values in found if role == "text"], dict(found)
+        reasons: dict[int, str] = {}
+        if is_plain := len(parts) == 1 and not pa.types.is_nested(parts[0].type):
+            texts = as_strings(parts[0])
+        else:
+            texts, faults = joined(tree_of(parts))
+            reasons = {
+                row: f"holds in {columns.texts[at]!r} what {NOT_A_DOCUMENT}" for row, at in faults.items()
+            }
         for row in np.flatnonzero(np.diff(offsets_of(texts)) > limits.DOCUMENT_BYTES):
             raise limits.too_large(f"{self.name!r}, row {first_row + row}")
-        texts, bad_rows = without_invalid(texts)
-        problems = self._problems(
-            dict.fromkeys(bad_rows, INVALID_UTF8), lambda row: f"row {first_row + row}", quarantine
-        )
+        # A tool call's arguments are JSON, which can spell a lone surrogate.
+        texts, bad_rows = without_invalid(texts, "strict" if is_plain else "surrogatepass")
+        reasons |= dict.fromkeys(bad_rows, INVALID_UTF8)
         return Documents(
             texts,
-            as_ids(values["id"]) if "id" in values else None,
-            _scores(values["quality"]) if "quality" in values else None,
-            problems,
+            as_ids(others["id"]) if "id" in others else None,
+            _scores(others["quality"]) if "quality" in others else None,
+            self._problems(reasons, lambda row: f"row {first_row + row}", quarantine),
         )
 
-    def _paths(self, columns: Columns) -> dict[str, Path]:
+    def _paths(self, columns: Columns) -> dict[tuple[str, str], Path]:
         if columns not in self._found:
             self._found[columns] = self._find(columns)
         return self._found[columns]
 
-    def _find(self, columns: Columns) -> dict[str, Path]:
-        """Where each role's column lies. A name with dots in it wins over a nested field."""
+    def _find(self, columns: Columns) -> dict[tuple[str, str], Path]:
+        """Where each column lies, by its role and name. A name with dots in it wins over a nested field."""
         paths = {}
-        for role, name in columns.sought().items():
+        for role, name in columns.sought():
             found = [(path, kind) for path, kind in self._fields if ".".join(path) == name]
-            serves, wanted = ROLES[role]
+            serves, why_not = ROLES[role]
             if len(found) > 1 and found[0][0] == found[1][0]:
                 problem = f"has several columns called {name!r}"
             elif found and not serves(_plain(found[0][1])):
-                problem = f"holds {str(found[0][1])!r} in column {name!r}, which is not {wanted}"
+                problem = f"holds {str(found[0][1])!r} in column {name!r}, which {why_not}"
             elif found and role == "text" and getattr(found[0][1], "ordered", False):
                 raise InputError(
                     f"{self.name!r} holds ordered categories in column {name!r}, so removed texts would stay "
                     "in its output as categories. Save that column as plain strings."
                 )
             elif found:
-                paths[role] = found[0][0]
+                paths[role, name] = found[0][0]
                 continue
-            if role not in columns.named():
+            if (role, name) not in columns.named():
                 continue
             if not found:
-                raise missing_column(self.name, role, name, (".".join(path) for path, _ in self._fields))
+                present = (".".join(path) for path, _ in self._fields)
+                raise missing_column(self.name, role, name, present, self._advice() if role == "text" else "")
             raise InputError(f"{self.name!r} {problem}. Name another with --{role}-column.")
         return paths
+
+    def _advice(self) -> str:
+        """Empty where the first rows cannot be read, since the missing column is the thing to report."""
+        with suppress(InputError, ValueError, OverflowError):
+            for records in self._records(STEP_BYTES, None):
+                return text_advice(records[:SAMPLE_ROWS].to_pylist())
+        return ""
 
 
 def _walk(fields: Iterable[pa.Field], parent: Path = ()) -> Iterator[tuple[Path, pa.DataType]]:
@@ -109,18 +147,8 @@ def _values(records: pa.Table, path: Path) -> pa.Array:
     for name in path[1:]:
         column = column.flatten()[column.type.get_field_index(name)]
     if column.num_chunks <= 1:
-        return _decoded(one_chunk(column))
-    return pa.concat_arrays([_decoded(chunk) for chunk in column.chunks])
-
-
-def _decoded(array: pa.Array) -> pa.Array:
-    if isinstance(array.type, pa.BaseExtensionType):
-        return _decoded(array.storage)
-    if pa.types.is_dictionary(array.type):
-        return _decoded(array.dictionary).take(array.indices)
-    if array.type in VIEWS:
-        return array.cast(pa.large_binary())
-    return array
+        return decoded(one_chunk(column))
+    return pa.concat_arrays([decoded(chunk) for chunk in column.chunks])
 
 
 def _scores(array: pa.Array) -> NDArray[np.float64]:

@@ -14,18 +14,26 @@ def as_strings(array: pa.Array) -> pa.Array:
     return array.view(pa.string() if array.type in (pa.string(), pa.binary()) else pa.large_string())
 
 
-def invalid_rows(texts: pa.Array) -> list[int]:
+def invalid_rows(texts: pa.Array, errors: str = "strict") -> list[int]:
     try:
         texts.validate(full=True)
     except pa.ArrowInvalid:
         rows = enumerate(texts.cast(pa.large_binary()).to_pylist())
-        return [row for row, text in rows if text and text.decode(errors="ignore").encode() != text]
+        return [row for row, text in rows if text and not _decodes(text, errors)]
     return []
 
 
-def without_invalid(texts: pa.Array) -> tuple[pa.Array, list[int]]:
+def _decodes(text: bytes, errors: str) -> bool:
+    try:
+        text.decode(errors=errors)
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def without_invalid(texts: pa.Array, errors: str = "strict") -> tuple[pa.Array, list[int]]:
     """The texts with null for each that is not UTF-8, and the rows of those."""
-    if not (bad_rows := invalid_rows(texts)):
+    if not (bad_rows := invalid_rows(texts, errors)):
         return texts, []
     valid = validity(texts)
     valid[bad_rows] = False

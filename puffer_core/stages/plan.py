@@ -65,7 +65,7 @@ def name_of(scorer: Scorer | None) -> str | None:
 
 
 def reading_of(options: IngestOptions) -> Reading:
-    columns = Columns(options.text_column, options.id_column, options.quality_column)
+    columns = Columns.from_options(options)
     return Reading(columns, options.bad_rows, options.publish, name_of(options.quality_function))
 
 

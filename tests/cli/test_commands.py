@@ -201,6 +201,7 @@ def test_storage_options_reach_the_corpus_and_its_inputs(puffer, s3, releases, t
         ("status input-0/part.parquet", "is a file"),
         ("status carrier-pigeon://loft", "Cannot open"),
         ("status web --storage-option anon", "KEY=VALUE"),
+        ("status web --storage-option anon=true --storage-option anon=false", "only once"),
         ("status web --cache-size big", "not a size"),
         ("init web --preset puffer", "verify: 0.8, not None"),
         ("init new --preset best", "preset must be one of"),
@@ -232,6 +233,31 @@ def test_a_mistake_gets_one_line_and_changes_nothing(puffer, corpus, tmp_path, l
 @pytest.mark.parametrize("line", ["ingest web input-0", "ingest web --release a", "gc web --device cpu"])
 def test_a_malformed_command_shows_its_usage(puffer, line):
     assert "Usage: puffer" in puffer(line, exits=2).err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ingest web input-0 --release a --release=b",
+        "ingest web input-0 --release a --id-column id --id-column text",
+        "ingest web input-0 --release a --publish --no-publish",
+        "init web --threshold 0.5 --threshold 0.9",
+        "withdraw web a --reason x --reason y",
+        "explain web --text a --text b",
+        "status web --cache-size 1GB --cache-size 2GB",
+        "airflow start --port 1 --port none",
+    ],
+)
+def test_no_option_takes_the_last_of_two_values(puffer, tmp_path, line):
+    assert "may be given only once" in puffer(line, exits=2).err
+    assert not list(tmp_path.iterdir())
+
+
+def test_text_columns_add_up(puffer):
+    rows = [{"prompt": "Translate.", "response": text(number)} for number in (0, 1, 2, 0)]
+    Path("a.json").write_text(json.dumps(rows))
+    line = "ingest web a.json --release a --text-column response --text-column prompt --json --json"
+    assert puffer(line).json["kept"] == 3
 
 
 def test_bytes_that_are_not_utf_8_in_an_argument_get_a_message(puffer, corpus):

@@ -21,6 +21,8 @@ FORMATS = [
     ".arrow",
     ".feather",
     *(kind + codec for kind in (".jsonl", ".wet") for codec in COMPRESS),
+    ".json",
+    ".json.zst",
 ]
 
 
@@ -126,18 +128,29 @@ def warc_record(body: bytes, kind="conversion", **headers: object) -> bytes:
     return "\r\n".join(lines).encode() + body + b"\r\n\r\n"
 
 
+def rows_saved(rows: list[dict] | pa.Table, ending: str) -> bytes:
+    """In any of FORMATS but WET. A `.json` file is an indented array."""
+    kind, dot, codec = ending[1:].partition(".")
+    if kind.startswith("json"):
+        rows = rows if isinstance(rows, list) else rows.to_pylist()
+        return COMPRESS[dot + codec](
+            jsonl_bytes(rows) if kind == "jsonl" else json.dumps(rows, indent=1).encode()
+        )
+    table = pa.Table.from_struct_array(pa.array(rows)) if isinstance(rows, list) else rows
+    if kind == "parquet":
+        return parquet_bytes(table, compression="zstd", row_group_size=300)
+    return arrow_bytes(table) if kind == "arrow" else arrow_bytes(table, pa.ipc.new_file, "lz4")
+
+
 def saved(texts: list[str], ending: str) -> bytes:
     """The documents in one of FORMATS, with the ids doc-0, doc-1 and so on."""
     ids = [f"doc-{row}" for row in range(len(texts))]
-    table = pa.table({"id": pa.array(ids, pa.string()), "text": pa.array(texts, pa.string())})
-    if ending == ".parquet":
-        return parquet_bytes(table, compression="zstd", row_group_size=300)
-    if ending in (".arrow", ".feather"):
-        return arrow_bytes(table) if ending == ".arrow" else arrow_bytes(table, pa.ipc.new_file, "lz4")
-    kind, dot, codec = ending[1:].partition(".")
-    if kind == "jsonl":
-        return COMPRESS[dot + codec](jsonl_bytes(table.to_pylist()))
+    if not ending.startswith(".wet"):
+        table = pa.table({"id": pa.array(ids, pa.string()), "text": pa.array(texts, pa.string())})
+        return rows_saved(table, ending)
     records = [
         warc_record(text.encode(), **{"WARC-Record-ID": id}) for id, text in zip(ids, texts, strict=True)
     ]
-    return COMPRESS[dot + codec](b"".join([warc_record(b"software: a crawler", "warcinfo"), *records]))
+    return COMPRESS[ending.removeprefix(".wet")](
+        b"".join([warc_record(b"software: a crawler", "warcinfo"), *records])
+    )

@@ -10,11 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from puffer_core.documents.arrays import binaries
+from puffer_core.documents.columns import Columns
 from puffer_core.documents.json.fields import JsonFields
 from puffer_core.documents.json.lines import LineSplitter
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200, database=None)
-NAMES = {"text": "m.t", "id": "i", "quality": "q"}
+NAMES = ("m.t", "i", "q")
 ABSENT = object()
 
 texts = st.text(st.characters() | st.sampled_from('\ud83d\ude00"\\\n\0\u2028/'), max_size=50)
@@ -30,14 +31,23 @@ def lookup(fields: object, name: str) -> object:
     return fields[name] if name in fields else lookup(fields.get(parent), child) if dot else ABSENT
 
 
+def plain_text(value: object) -> object:
+    """Lists of strings, at any depth, are joined. No other value here is a message."""
+    if not isinstance(value, list):
+        return value
+    parts = [plain_text(item) for item in value]
+    if not all(isinstance(part, str | None) for part in parts):
+        return value
+    return "\n".join(filter(None, parts)) or None
+
+
 def expected(line: bytes) -> tuple[bytes | None, object, float] | None:
     try:
         fields = json.loads(line.decode("utf-8-sig"))
     except ValueError:
         return None
-    text, id, score = (
-        None if (value := lookup(fields, name)) is ABSENT else value for name in NAMES.values()
-    )
+    text, id, score = (None if (value := lookup(fields, name)) is ABSENT else value for name in NAMES)
+    text = plain_text(text)
     if not (
         isinstance(fields, dict) and isinstance(text, str | None) and isinstance(score, int | float | None)
     ):
@@ -47,14 +57,14 @@ def expected(line: bytes) -> tuple[bytes | None, object, float] | None:
 
 
 def check(lines: list[bytes]) -> None:
-    fields = JsonFields(binaries([b'"padding', *lines])[1:], NAMES)
-    texts = fields.texts().view(pa.large_binary()).to_pylist()
+    fields = JsonFields(binaries([b'"padding', *lines])[1:], Columns(*NAMES))
+    texts = fields.texts.view(pa.large_binary()).to_pylist()
     ids = [None] * len(lines) if fields.ids() is None else fields.ids().to_pylist()
     for row, (line, text, id, score) in enumerate(zip(lines, texts, ids, fields.scores(), strict=True)):
         oracle = expected(line)
         assert (row in fields.problems) == (oracle is None), line
         wanted_text, wanted_id, wanted_score = oracle or (None, None, math.nan)
-        assert text == wanted_text, line
+        assert (text or None) == (wanted_text or None), line
         assert score == wanted_score or (math.isnan(score) and math.isnan(wanted_score)), line
         if isinstance(wanted_id, str):
             raw = wanted_id.encode(errors="surrogatepass")

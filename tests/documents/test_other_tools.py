@@ -17,7 +17,8 @@ from puffer_core import Corpus
 from puffer_core.documents import writing
 from puffer_core.documents.files import Columns
 from puffer_core.errors import InputError
-from tests.documents.support import FORMATS, even, prose, read, rewrite, saved
+from tests.documents.conversations import EXCHANGES, as_openai, as_sharegpt
+from tests.documents.support import FORMATS, even, jsonl_bytes, prose, read, rewrite, rows_saved, saved
 
 TEXTS = prose(60)
 DATA = {"text": TEXTS, "n": list(range(60)), "tags": [["a", "b"]] * 60, "meta": [{"lang": "en"}] * 60}
@@ -123,6 +124,30 @@ def test_datasets_loads_files_that_lost_every_row(tmp_path, monkeypatch, ending,
     assert list(loaded["train"]["text"]) == TEXTS
 
 
+def test_conversations_read_the_same_from_whichever_tool_saved_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    from datasets import load_dataset
+
+    rows = [{"messages": as_openai(exchange)} for exchange in EXCHANGES]
+    (source := tmp_path / "chats.jsonl").write_bytes(jsonl_bytes(rows))
+    loaded = load_dataset("json", data_files=str(source), cache_dir=tmp_path / "cache")["train"]
+    loaded.to_parquet(tmp_path / "datasets.parquet")
+    loaded.to_json(tmp_path / "datasets.json", lines=False)
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        database.execute(f"COPY (FROM '{source}') TO '{tmp_path}/duckdb.parquet'")
+    pd.DataFrame(rows).to_json(tmp_path / "pandas.json", orient="records", indent=2)
+    uniform = pl.DataFrame([{"messages": as_sharegpt(exchange)} for exchange in EXCHANGES[:-1]])
+    uniform.write_ipc(tmp_path / "polars.arrow")
+
+    def texts(name):
+        return read((tmp_path / name).read_bytes(), name, Columns("messages")).texts
+
+    for name in ("datasets.parquet", "datasets.json", "duckdb.parquet", "pandas.json"):
+        assert texts(name) == texts(source.name), name
+    assert texts("polars.arrow") == texts(source.name)[:-1]
+
+
 @pytest.mark.parametrize("has_splits", [False, True])
 def test_a_saved_dataset_is_published_as_one(tmp_path, monkeypatch, has_splits):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
@@ -150,6 +175,9 @@ def test_a_saved_dataset_is_published_as_one(tmp_path, monkeypatch, has_splits):
 def test_no_format_imports_pandas(tmp_path):
     for ending in FORMATS:
         (tmp_path / f"a{ending}").write_bytes(saved(TEXTS, ending))
+    for ending in (".parquet", ".jsonl"):
+        rows = [{"text": as_openai(exchange)} for exchange in EXCHANGES[:-1]]
+        (tmp_path / f"chats{ending}").write_bytes(rows_saved(rows, ending))
     script = """
 import pathlib, sys
 from tests.documents.support import even, read, rewrite
@@ -181,5 +209,7 @@ def test_parquet_from_other_writers(parquet_testing):
         assert after.schema.equals(before.schema), name
         assert after.metadata.metadata == before.metadata.metadata, name
         assert after.read().equals(before.read().take(list(range(0, len(texts), 2)))), name
+    lists = (parquet_testing / "list_columns.parquet").read_bytes()
+    assert read(lists, "a.parquet", Columns("utf8_list")).texts == ["abc\nefg\nhij", None, "efg\nhij\nxyz"]
     with pytest.raises(InputError, match="which is not text"):
-        read((parquet_testing / "list_columns.parquet").read_bytes(), "a.parquet", Columns("utf8_list"))
+        read(lists, "a.parquet", Columns("int64_list"))

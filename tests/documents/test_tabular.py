@@ -176,7 +176,7 @@ def test_a_name_with_a_dot_wins_over_a_nested_field(name):
     ],
 )
 def test_a_wrong_column_is_refused_even_with_no_rows(name, columns, message):
-    table = pa.table({"text": ["a"], "words": [["a"]]}).slice(0, 0)
+    table = pa.table({"text": ["a"], "words": [[1]]}).slice(0, 0)
     with opened(SAVE[name](table), name) as file, pytest.raises(InputError, match=message):
         file.require(columns)
 

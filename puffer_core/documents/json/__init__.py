@@ -1,1 +1,1 @@
-"""JSON Lines."""
+"""JSON Lines and JSON arrays."""

@@ -1,75 +1,110 @@
-"""JSON Lines: one object a line. A line that lacks a field has null there, as Spark writes it."""
+"""JSON objects, one a line or all in one array. One that lacks a field has null there, as Spark writes it."""
 
 import codecs
 import json
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
 from puffer_core.documents.arrays import one_chunk
-from puffer_core.documents.base import Documents
+from puffer_core.documents.base import Documents, RecordWriter, Sink
+from puffer_core.documents.chats.advice import SAMPLE_ROWS, fields_of, text_advice
 from puffer_core.documents.columns import Columns, missing_column
 from puffer_core.documents.grouping import STEP_BYTES, gather
+from puffer_core.documents.json.elements import ElementSplitter, ElementWriter, starts_array
 from puffer_core.documents.json.fields import JsonFields
 from puffer_core.documents.json.lines import LINES, LineSplitter
+from puffer_core.documents.json.scan import SOUND
+from puffer_core.documents.json.values import Scan
 from puffer_core.documents.raw import RawFile
+from puffer_core.documents.rows import select
 from puffer_core.errors import InputError
 
-# A named field must be in one of this many first lines.
-SAMPLE_LINES = 10_000
+# A named field must be in one of this many first objects.
+SAMPLE_OBJECTS = 10_000
 SAMPLE_STEP_BYTES = 1 << 16
+# How far the bracket that opens an array is looked for, past white space.
+OPENING_PIECES, OPENING_PIECE_BYTES = 4096, 256
 OTHER_CONTENT = {
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"{\0", b"\0{", b"\0\0\xfe\xff"): (
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"{\0", b"\0{", b"[\0", b"\0[", b"\0\0\xfe\xff"): (
         "is UTF-16 or UTF-32. Save it as UTF-8"
     ),
     (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh"): (
         "is compressed in a way that its name does not say. End the name in .gz, .zst or .bz2"
     ),
     (b"version https://git-lfs",): "is a Git LFS pointer. Fetch its content with `git lfs pull`",
-    (b"[",): "is one JSON array, not one object a line. Convert it with `jq -c '.[]'`",
-    (b"{\n", b"{\r\n"): "is indented JSON, not one object a line. Convert it with `jq -c .`",
+    (b"{\n", b"{\r\n"): (
+        "is indented JSON, but not one array. Convert it with `jq -c .`, "
+        "or with `jq .KEY` if the array lies under a key"
+    ),
 }
 
 
-class JsonLinesFile(RawFile):
+class JsonFile(RawFile):
     format_name = "JSON Lines"
     schema = LINES
 
+    def __init__(self, file: pa.NativeFile, name: str, codec: str | None) -> None:
+        super().__init__(file, name, codec)
+        with self._decoding(lambda: " from line 1 on"):
+            self._is_array = starts_array(islice(self._content(OPENING_PIECE_BYTES), OPENING_PIECES))
+        if self._is_array:
+            self.format_name = "one JSON array"
+
     def _require(self, columns: Columns) -> None:
         missing = columns.named()
-        example, lines_left = None, SAMPLE_LINES
+        examples, objects_left = None, SAMPLE_OBJECTS
         for step in self._steps(SAMPLE_STEP_BYTES):
-            fields = JsonFields(lines := one_chunk(step["raw"])[:lines_left], missing)
-            missing = {role: name for role, name in missing.items() if not fields.present[role].any()}
+            step = step[:objects_left]
+            scan = Scan(one_chunk(step["raw"]), [name for _, name in missing])
+            missing = [one for field, one in enumerate(missing) if not scan.kinds[:, field].any()]
             if not missing:
                 return
-            if example is None and fields.is_object.any():
-                example = lines[int(fields.is_object.argmax())].as_py()
-            if (lines_left := lines_left - len(step)) <= 0:
+            examples = examples or select(step, scan.verdicts[:, 0] == SOUND)[:SAMPLE_ROWS]
+            if (objects_left := objects_left - len(step)) <= 0:
                 break
-        if example is not None:
-            role, name = next(iter(missing.items()))
-            raise missing_column(self.name, role, name, _field_names(example))
+        if examples:
+            raise self._missing(*missing[0], examples)
+
+    def _missing(self, role: str, name: str, examples: pa.Table) -> InputError:
+        names: dict[str, Any] = {}
+        advice = ""
+        with suppress(RecursionError):
+            texts = (raw.decode("utf-8-sig", "replace") for raw in examples["raw"].to_pylist())
+            rows = [json.loads(text, parse_int=float) for text in texts]
+            names = dict(field for row in rows for field in fields_of(row))
+            advice = text_advice(rows) if role == "text" else ""
+        return missing_column(self.name, role, name, names, advice)
 
     def _records(self, batch_bytes: int, only: Columns | None) -> Iterator[pa.Table]:
         steps = self._steps(min(batch_bytes, STEP_BYTES))
         return gather(((step, step.get_total_buffer_size()) for step in steps), batch_bytes)
 
     def _steps(self, step_bytes: int) -> Iterator[pa.Table]:
-        splitter = LineSplitter(self.name)
+        splitter = ElementSplitter(self.name) if self._is_array else LineSplitter(self.name)
         with self._decoding(lambda: f" from line {splitter.reached} on"):
             yield from splitter.split(self._content(step_bytes), step_bytes)
 
     def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:
-        lines = one_chunk(records["raw"])
-        fields = JsonFields(lines, columns.sought())
-        if first_row == 0 and 0 in fields.problems:
-            self._refuse_other_content(lines[0].as_py())
-        problems = self._problems(fields.problems, lambda row: f"line {records['line'][row]}", quarantine)
+        raw = one_chunk(records["raw"])
+        fields = JsonFields(raw, columns, self._is_array)
+        if first_row == 0 and 0 in fields.problems and not self._is_array:
+            self._refuse_other_content(raw[0].as_py())
+
+        def place(row: int) -> str:
+            line = records["line"][row].as_py()
+            if not self._is_array:
+                return f"line {line}"
+            element = raw[row].as_py()
+            line += element.count(b"\n", 0, len(element) - len(element.lstrip()))
+            return f"element {first_row + row} at line {line}"
+
+        problems = self._problems(fields.problems, place, quarantine)
         return Documents(
-            fields.texts(), fields.ids(), None if columns.quality is None else fields.scores(), problems
+            fields.texts, fields.ids(), None if columns.quality is None else fields.scores(), problems
         )
 
     def _refuse_other_content(self, first_line: bytes) -> None:
@@ -78,14 +113,11 @@ class JsonLinesFile(RawFile):
             if first_line.removeprefix(codecs.BOM_UTF8).lstrip().startswith(starts):
                 raise InputError(f"{self.name!r} {problem}.")
 
-
-def _field_names(line: bytes) -> list[str]:
-    def walk(fields: dict[str, Any], prefix: str) -> Iterator[str]:
-        for name, value in fields.items():
-            yield prefix + name
-            if isinstance(value, dict):
-                yield from walk(value, f"{prefix}{name}.")
-
-    with suppress(RecursionError):
-        return list(walk(json.loads(line.decode("utf-8-sig", "replace"), parse_int=float), ""))
-    return []
+    @contextmanager
+    def writer(self, sink: Sink, workers: int) -> Iterator[RecordWriter]:
+        with super().writer(sink, workers) as writer:
+            if not self._is_array:
+                yield writer
+                return
+            yield (elements := ElementWriter(writer))
+            elements.finish()

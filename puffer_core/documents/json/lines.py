@@ -49,14 +49,18 @@ class LineSplitter:
             yield lines
 
     def _lines(self, data: bytes) -> pa.Table:
-        array = read_only(data)
-        offsets = np.concatenate(([0], np.flatnonzero(array[:-1] == LINE_FEED) + 1, [len(data)]))
+        offsets = np.concatenate(([0], np.flatnonzero(read_only(data)[:-1] == LINE_FEED) + 1, [len(data)]))
         numbers = np.arange(self._next_line, self._next_line + len(offsets) - 1)
         self._next_line += len(numbers)
-        filled = np.empty(len(numbers), np.bool_)
-        _find_filled(array, offsets, filled)
-        columns = [from_offsets(pa.large_binary(), offsets, data), to_arrow(numbers)]
-        return select(pa.Table.from_arrays(columns, schema=LINES), filled)
+        return filled_rows(data, offsets, numbers)
+
+
+def filled_rows(data: bytes | bytearray, offsets: Integers, lines: Integers) -> pa.Table:
+    """Records of the runs of `data` that are not blank."""
+    filled = np.empty(len(lines), np.bool_)
+    _find_filled(read_only(data), offsets, filled)
+    columns = [from_offsets(pa.large_binary(), offsets, data), to_arrow(lines)]
+    return select(pa.Table.from_arrays(columns, schema=LINES), filled)
 
 
 @kernel_without_allocation

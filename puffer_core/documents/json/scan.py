@@ -3,18 +3,39 @@
 They accept what Python's `json` does, NaN and Infinity included, and a byte order mark before a line.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from puffer_core.documents.arrays import Bytes, Integers
 from puffer_core.documents.json.strings import QUOTE, SPACE, unescape
 from puffer_core.documents.limits import JSON_DEPTH
+from puffer_core.documents.tree import (
+    ABSENT,
+    ARRAY,
+    CHILD,
+    END,
+    FALSE,
+    FLOAT,
+    INTEGER,
+    KEY_END,
+    KEY_START,
+    KIND,
+    NEXT,
+    NULL,
+    OBJECT,
+    START,
+    STRING,
+    TRUE,
+)
 from puffer_core.jit import inlined, kernel_without_allocation, subroutine
-from puffer_core.signatures.lanes import get
+from puffer_core.signatures.lanes import copy, get
 
-# What a field holds.
-ABSENT, NULL, STRING, INTEGER, FLOAT, TRUE, FALSE, OBJECT, ARRAY = range(9)
-# What is known of a field: its kind, where its value lies in `out`, and how deep it is.
-KIND, START, END, DEPTH = range(4)
+# A field has a KIND, a START and an END as a node does, and then how deep it is and which node it is.
+DEPTH, NODE, FIELD_CELLS = range(END + 1, END + 4)
+# For each open object or array, a row of the stack holds how much of each name its path matches, and then the
+# byte that will close it, the node that must link to its next value, and the cell for that link.
+CLOSER, LAST, LINK = range(STACK_CELLS := 3)
 # What a line is.
 SOUND, MALFORMED, UNFINISHED, NOT_AN_OBJECT, EXTRA_DATA, TOO_DEEP = range(6)
 
@@ -27,6 +48,14 @@ WORDS = np.array(
 WORD_KINDS = np.array([NULL, TRUE, FALSE, FLOAT, FLOAT, FLOAT])
 IS_SPACE = np.isin(np.arange(256), list(b" \t\r\n"))
 NO_MATCH = -1
+
+
+class Tape(NamedTuple):
+    """Takes a node for each value in the first `fields` fields, at any depth."""
+
+    nodes: Integers
+    used: Integers  # (1): goes on counting when `nodes` is full
+    fields: int
 
 
 @inlined
@@ -90,29 +119,36 @@ def _match_key(names: Integers, field: int, matched: int, out: Bytes, start: int
     return matched + end - start
 
 
+@inlined
+def _new_node(tape: Tape, last: int, link: int) -> int:
+    node: int = min(tape.used[0], len(tape.nodes) - 1)
+    tape.used[0] += 1
+    tape.nodes[node, CHILD] = tape.nodes[node, NEXT] = 0
+    if last != NO_MATCH:
+        tape.nodes[last, link] = node - last
+    return node
+
+
 @subroutine
 def _scan_line(
-    data: Bytes, at: int, end: int, names: Integers, out: Bytes, found: Integers, stack: Integers
+    data: Bytes, at: int, end: int, names: Integers, out: Bytes, found: Integers, stack: Integers, tape: Tape
 ) -> tuple[int, int]:
-    """What the line is, and where its fault lies.
-
-    For each open object or array, a row of `stack` holds how much of each name its path matches, then the
-    byte that will close it.
-    """
+    """What the line is, and where its fault lies."""
     fields = len(names)
+    closer, last, link = fields + CLOSER, fields + LAST, fields + LINK
     at = first_token(data, at, end)
     if _peek(data, at, end) != OPEN_OBJECT:
         return NOT_AN_OBJECT, at
     depth = 0
     stack[0, :] = 0
-    stack[0, fields] = CLOSE_OBJECT
+    stack[0, closer], stack[0, last] = CLOSE_OBJECT, NO_MATCH
     at = _skip_space(data, at + 1, end)
     wants_value = _peek(data, at, end) != CLOSE_OBJECT
     while True:
         if not wants_value:
             at = _skip_space(data, at, end)
             wants_value = _peek(data, at, end) == COMMA
-            if not wants_value and _peek(data, at, end) != stack[depth, fields]:
+            if not wants_value and _peek(data, at, end) != stack[depth, closer]:
                 return MALFORMED, at
             at += 1
             if wants_value:
@@ -132,7 +168,7 @@ def _scan_line(
             continue
 
         key_start = key_end = at + 1
-        in_object = stack[depth, fields] == CLOSE_OBJECT
+        in_object = stack[depth, closer] == CLOSE_OBJECT
         if in_object:
             if _peek(data, at, end) != QUOTE:
                 return MALFORMED, at
@@ -160,6 +196,7 @@ def _scan_line(
             if kind == ABSENT:
                 return MALFORMED, at
 
+        is_taped = stack[depth, last] != NO_MATCH
         for field in range(fields):
             matched = (
                 _match_key(names, field, stack[depth, field], out, key_start, key_end)
@@ -173,17 +210,30 @@ def _scan_line(
             if names[field, matched] == NO_MATCH and depth <= found[field, DEPTH]:
                 found[field, KIND], found[field, DEPTH] = kind, depth
                 found[field, START], found[field, END] = start, value_end
+                found[field, NODE] = tape.used[0]
+                is_taped |= field < tape.fields
             elif names[field, matched] == DOT:
                 stack[depth + 1, field] = matched + 1
                 if depth < found[field, DEPTH]:
                     found[field, KIND], found[field, DEPTH] = ABSENT, JSON_DEPTH
 
+        node = NO_MATCH
+        if is_taped:
+            node = _new_node(tape, stack[depth, last], stack[depth, link])
+            tape.nodes[node, KIND], tape.nodes[node, START], tape.nodes[node, END] = kind, start, value_end
+            tape.nodes[node, KEY_START], tape.nodes[node, KEY_END] = key_start, key_end
+            if stack[depth, last] != NO_MATCH:
+                stack[depth, last], stack[depth, link] = node, NEXT
+            if STRING < kind < OBJECT:
+                copy(out, start, data, start, value_end - start)
+
         wants_value = False
         if kind >= OBJECT:
             depth += 1
-            stack[depth, fields] = CLOSE_OBJECT if kind == OBJECT else CLOSE_ARRAY
+            stack[depth, closer] = CLOSE_OBJECT if kind == OBJECT else CLOSE_ARRAY
+            stack[depth, last], stack[depth, link] = node, CHILD
             at = _skip_space(data, at + 1, end)
-            wants_value = _peek(data, at, end) != stack[depth, fields]
+            wants_value = _peek(data, at, end) != stack[depth, closer]
 
 
 @kernel_without_allocation
@@ -195,8 +245,9 @@ def scan_lines(
     found: Integers,
     verdicts: Integers,
     stack: Integers,
+    tape: Tape,
 ) -> None:
-    """Fills `found` (lines, fields, 4) and `verdicts` (lines, 2: what the line is, and the byte at fault).
+    """Fills `found` (lines, fields, cells), `verdicts` (lines, 2: which, and at what byte) and `tape`.
 
     `names` (fields, any) holds each name's bytes, followed by at least one NO_MATCH. `out` is as long as
     `data`, and gets each field's value at the position that it has there: unescaped if it is a string.
@@ -206,7 +257,7 @@ def scan_lines(
         fields = found[row]
         for field in range(len(names)):
             fields[field, KIND], fields[field, DEPTH] = ABSENT, JSON_DEPTH
-        verdict, at = _scan_line(data, start, end, names, out, fields, stack)
+        verdict, at = _scan_line(data, start, end, names, out, fields, stack, tape)
         # A cut may leave part of an escape or of a word, but leaves no line feed.
         is_cut = end - at < WORDS.shape[1] and _peek(data, end - 1, end) != LINE_FEED
         if verdict == MALFORMED and (is_cut or _skip_space(data, at, end) == end):
@@ -215,6 +266,6 @@ def scan_lines(
         for field in range(len(names)):
             if verdict != SOUND:
                 fields[field, KIND] = ABSENT
-            elif fields[field, KIND] > STRING:
-                for at in range(fields[field, START], fields[field, END]):
-                    out[at] = data[at]
+            elif fields[field, KIND] > STRING and field >= tape.fields:
+                start, end = fields[field, START], fields[field, END]
+                copy(out, start, data, start, end - start)

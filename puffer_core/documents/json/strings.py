@@ -20,17 +20,26 @@ HEX_DIGITS = np.full(256, NOT_HEX, np.int64)
 HEX_DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 
 
-@instruction(types.int64, "aiai")
-def _copy_plain(builder: Any, source: Any, read: Any, target: Any, write: Any) -> Any:
-    """Copies BYTE_LANES bytes, and counts those before the first quote, backslash or control character."""
-    chunk = read_vector(builder, source, read, BYTE_LANES)
-    write_vector(builder, target, write, chunk)
+def _plain_bytes(builder: Any, chunk: Any) -> Any:
     quotes, backslashes, controls = (
         builder.icmp_unsigned(operator, chunk, chunk.type([byte] * BYTE_LANES))
         for operator, byte in (("==", QUOTE), ("==", BACKSLASH), ("<", SPACE))
     )
     stops = to_bits(builder, builder.or_(builder.or_(quotes, backslashes), controls))
     return builder.cttz(builder.or_(stops, stops.type(1 << BYTE_LANES)), cgutils.true_bit)
+
+
+@instruction(types.int64, "ai")
+def count_plain(builder: Any, source: Any, read: Any) -> Any:
+    """Counts, of BYTE_LANES bytes, those before the first quote, backslash or control character."""
+    return _plain_bytes(builder, read_vector(builder, source, read, BYTE_LANES))
+
+
+@instruction(types.int64, "aiai")
+def _copy_plain(builder: Any, source: Any, read: Any, target: Any, write: Any) -> Any:
+    """As `count_plain`, and copies all BYTE_LANES bytes."""
+    write_vector(builder, target, write, chunk := read_vector(builder, source, read, BYTE_LANES))
+    return _plain_bytes(builder, chunk)
 
 
 @inlined

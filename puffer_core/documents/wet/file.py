@@ -64,12 +64,12 @@ class WetFile(RawFile):
         present = {"text": "text"}
         for record in islice(self._documents(), SAMPLE_RECORDS):
             present |= {name.lower(): name for name in record.header_names()}
-            missing = {role: name for role, name in missing.items() if not _serves(role, name, present)}
+            missing = [(role, name) for role, name in missing if not _serves(role, name, present)]
             if not missing:
                 return
-        for role, name in missing.items():
+        for role, name in missing:
             if role == "text" and name != "text":
-                raise missing_column(self.name, role, name, ["text"])
+                raise missing_column(self.name, role, name, ["text"], "Pass `--text-column text`.")
             if len(present) > 1:
                 raise missing_column(self.name, role, name, islice(present.values(), 1, None))
 

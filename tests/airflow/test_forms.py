@@ -1,0 +1,29 @@
+import pytest
+
+from puffer_core.airflow.config import load_config
+from puffer_core.documents.columns import Columns
+from puffer_core.options import IngestOptions
+
+
+@pytest.mark.parametrize(
+    ("configured", "given", "wanted"),
+    [
+        ('"body"', None, "body"),
+        ('["a", "b"]', None, ("a", "b")),
+        ('["a", "b"]', [""], ("a", "b")),
+        ('["a", "b"]', "body", "body"),
+        ('"body"', ["b", "", "a"], ("b", "a")),
+    ],
+)
+def test_text_column_is_a_name_or_a_list_in_the_form_and_the_config_file(
+    own_home, tmp_path, configured, given, wanted
+):
+    forms = pytest.importorskip("puffer_core.airflow.forms")
+    path = tmp_path / "puffer.toml"
+    path.write_text(f'[corpora.web]\nurl = "web"\nlanding = "in"\noptions = {{ text_column = {configured} }}')
+    config = load_config(path)
+    params = {"release": "r", "text_column": forms.form(config, IngestOptions)["text_column"].resolve(given)}
+
+    options = IngestOptions(**forms.filled_in(IngestOptions, params, config.corpus("web")))
+
+    assert Columns.from_options(options).text == wanted
