@@ -73,6 +73,13 @@ def huge_jsonl(folder: Path) -> None:
             file.write(pa.compress(json_lines(texts), "zstd"))
 
 
+def json_array(folder: Path) -> None:
+    with (folder / "all.json").open("wb") as file:
+        for number, texts in enumerate(islice(batches(), 500)):
+            file.write((b"," if number else b"[") + b",".join(json_lines(texts).splitlines()))
+        file.write(b"]")
+
+
 def many_files(folder: Path, files: int = 5_000) -> None:
     texts = (text for batch in batches() for text in batch)
     for number in range(0, files, 2):
@@ -87,6 +94,7 @@ CASES = {
     "one-document-parquet": one_document_parquet,
     "one-row-group": one_row_group,
     "huge-jsonl": huge_jsonl,
+    "json-array": json_array,
     "many-files": many_files,
 }
 
