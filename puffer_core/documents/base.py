@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from puffer_core.documents.columns import Columns
+from puffer_core.documents.columns import Columns, NoSuchColumnError
 from puffer_core.documents.grouping import STEP_BYTES
 from puffer_core.documents.rows import pick
 from puffer_core.errors import InputError
@@ -59,7 +59,7 @@ class _RemoteFile:
 class DocumentFile(ABC):
     """A file as a stream of records: tables with a row per document and all that it takes to write it back.
 
-    `extract` may be called from many threads. It and `writer` still work once the file is closed.
+    `extract` and `column_of` may be called from many threads. They and `writer` work on a closed file too.
     """
 
     format_name: str
@@ -96,7 +96,8 @@ class DocumentFile(ABC):
         return self._records(batch_bytes, only)
 
     @abstractmethod
-    def _records(self, batch_bytes: int, only: Columns | None) -> Iterator[pa.Table]: ...
+    def _records(self, batch_bytes: int, only: Columns | str | None) -> Iterator[pa.Table]:
+        """A string is the one column that `column_of` will be asked for."""
 
     def records_at(self, rows: Sequence[int], only: Columns) -> Iterator[pa.Table]:
         """The one record at each of the sorted `rows`, reading no more than the format makes it."""
@@ -105,6 +106,30 @@ class DocumentFile(ABC):
     @abstractmethod
     def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:
         """A bad row is an error, or with `quarantine` has a null text and an entry in `problems`."""
+
+    def column(self, name: str, batch_bytes: int) -> Iterator[pa.Array]:
+        """Every row's value, as `column_of` gives it. Raises `NoSuchColumnError` if no row has the column.
+
+        Without a schema that is known only at the end, after batches that are all null.
+        """
+        has_rows = has_column = False
+        for records in self._records(batch_bytes, name):
+            values = self.column_of(records, name)
+            has_rows, has_column = True, has_column or values is not None
+            yield pa.nulls(len(records), pa.large_string()) if values is None else values
+        if has_rows and not has_column:
+            raise self._no_such_column(name)
+
+    @abstractmethod
+    def column_of(self, records: pa.Table, name: str) -> pa.Array | None:
+        """One column of whole records as valid large strings, or None if none of the records has it.
+
+        Dots reach nested fields. A whole number is its digits. A row that lacks the value, holds a list or
+        an object there, or is malformed has null.
+        """
+
+    def _no_such_column(self, name: str) -> NoSuchColumnError:
+        return NoSuchColumnError(f"{self.name!r} has no column {name!r}.")
 
     @abstractmethod
     def writer(self, sink: Sink, workers: int) -> AbstractContextManager[RecordWriter]:

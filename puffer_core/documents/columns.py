@@ -48,6 +48,10 @@ class Columns(msgspec.Struct, frozen=True):
         ]
 
 
+class NoSuchColumnError(InputError):
+    """A file has no row with the column that `DocumentFile.column` was asked for."""
+
+
 def missing_column(file: str, role: str, name: str, present: Iterable[str], advice: str = "") -> InputError:
     listed = [repr(column) for column in islice(present, MOST_COLUMNS_LISTED + 1)]
     listed[MOST_COLUMNS_LISTED:] = ["..."] * (len(listed) > MOST_COLUMNS_LISTED)

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from puffer_core.documents.base import DocumentFile, Documents
-from puffer_core.documents.columns import Columns
+from puffer_core.documents.columns import Columns, NoSuchColumnError
 from puffer_core.documents.formats import format_of
 from puffer_core.documents.json.companions import open_companion
 from puffer_core.documents.rows import select, weave
 
-__all__ = ["Columns", "DocumentFile", "Documents", "open_documents", "select", "weave"]
+__all__ = ["Columns", "DocumentFile", "Documents", "NoSuchColumnError", "open_documents", "select", "weave"]
 
 
 def open_documents(open_file: Callable[[], pa.NativeFile], name: str) -> DocumentFile:

@@ -8,7 +8,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from puffer_core.documents import limits
-from puffer_core.documents.arrays import STRINGS, VIEWS, decoded, offsets_of, one_chunk, to_numpy, validity
+from puffer_core.documents.arrays import (
+    STRINGS,
+    VIEWS,
+    decoded,
+    offsets_of,
+    one_chunk,
+    plain_numbers,
+    to_numpy,
+    validity,
+)
 from puffer_core.documents.base import DocumentFile, Documents
 from puffer_core.documents.chats.advice import SAMPLE_ROWS, text_advice
 from puffer_core.documents.chats.text import joined
@@ -21,6 +30,7 @@ from puffer_core.documents.utf8 import INVALID_UTF8, as_strings, without_invalid
 from puffer_core.errors import InputError
 
 Path = tuple[str, ...]
+Field = tuple[Path, pa.DataType]
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:
@@ -96,35 +106,49 @@ class TabularFile(DocumentFile):
             self._problems(reasons, lambda row: f"row {first_row + row}", quarantine),
         )
 
+    def column(self, name: str, batch_bytes: int) -> Iterator[pa.Array]:
+        if self._single_value_path(name) is None:
+            raise self._no_such_column(name)
+        return super().column(name, batch_bytes)
+
+    def column_of(self, records: pa.Table, name: str) -> pa.Array | None:
+        if (path := self._single_value_path(name)) is None:
+            return None
+        if (values := _values(records, path)).type in STRINGS:
+            return without_invalid(as_strings(values))[0].cast(pa.large_string())
+        is_number = pa.types.is_floating(values.type)  # as pandas stores integers once one is missing
+        return (plain_numbers(as_ids(values)) if is_number else as_ids(values)).cast(pa.large_string())
+
+    def _single_value_path(self, name: str) -> Path | None:
+        found = self._called(name)
+        if found and (problem := _problem_with(found, name, "id")):
+            raise InputError(f"{self.name!r} {problem}.")
+        return found[0][0] if found else None
+
+    def _called(self, name: str) -> list[Field]:
+        """A name with dots in it comes before a nested field."""
+        return [(path, kind) for path, kind in self._fields if ".".join(path) == name]
+
     def _paths(self, columns: Columns) -> dict[tuple[str, str], Path]:
         if columns not in self._found:
             self._found[columns] = self._find(columns)
         return self._found[columns]
 
     def _find(self, columns: Columns) -> dict[tuple[str, str], Path]:
-        """Where each column lies, by its role and name. A name with dots in it wins over a nested field."""
+        """Where each column lies, by its role and name."""
         paths = {}
         for role, name in columns.sought():
-            found = [(path, kind) for path, kind in self._fields if ".".join(path) == name]
-            serves, why_not = ROLES[role]
-            if len(found) > 1 and found[0][0] == found[1][0]:
-                problem = f"has several columns called {name!r}"
-            elif found and not serves(_plain(found[0][1])):
-                problem = f"holds {str(found[0][1])!r} in column {name!r}, which {why_not}"
-            elif found and role == "text" and getattr(found[0][1], "ordered", False):
-                raise InputError(
-                    f"{self.name!r} holds ordered categories in column {name!r}, so removed texts would stay "
-                    "in its output as categories. Save that column as plain strings."
-                )
-            elif found:
+            found = self._called(name)
+            problem = found and _problem_with(found, name, role)
+            if found and not problem:
                 paths[role, name] = found[0][0]
+            elif (role, name) not in columns.named():
                 continue
-            if (role, name) not in columns.named():
-                continue
-            if not found:
+            elif found:
+                raise InputError(f"{self.name!r} {problem}. Name another with --{role}-column.")
+            else:
                 present = (".".join(path) for path, _ in self._fields)
                 raise missing_column(self.name, role, name, present, self._advice() if role == "text" else "")
-            raise InputError(f"{self.name!r} {problem}. Name another with --{role}-column.")
         return paths
 
     def _advice(self) -> str:
@@ -135,7 +159,21 @@ class TabularFile(DocumentFile):
         return ""
 
 
-def _walk(fields: Iterable[pa.Field], parent: Path = ()) -> Iterator[tuple[Path, pa.DataType]]:
+def _problem_with(found: list[Field], name: str, role: str) -> str | None:
+    (path, kind), (serves, why_not) = found[0], ROLES[role]
+    if len(found) > 1 and path == found[1][0]:
+        return f"has several columns called {name!r}"
+    if not serves(_plain(kind)):
+        return f"holds {str(kind)!r} in column {name!r}, which {why_not}"
+    if role == "text" and getattr(kind, "ordered", False):
+        return (
+            f"holds ordered categories in column {name!r}, so removed texts would stay in its output as "
+            "categories, unless that column is saved as plain strings"
+        )
+    return None
+
+
+def _walk(fields: Iterable[pa.Field], parent: Path = ()) -> Iterator[Field]:
     for field in fields:
         yield (*parent, field.name), field.type
         if pa.types.is_struct(field.type):

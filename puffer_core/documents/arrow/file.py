@@ -41,7 +41,7 @@ class ArrowFile(TabularFile):
             return ipc.open_stream(self._file.get_stream(0, self._file.size()), options=options)
         return ipc.open_file(self._file, options=options)
 
-    def _records(self, batch_bytes: int, only: Columns | None) -> Iterator[pa.Table]:
+    def _records(self, batch_bytes: int, only: Columns | str | None) -> Iterator[pa.Table]:
         return regroup(self._batches(), batch_bytes)
 
     def _batches(self) -> Iterator[pa.Table]:

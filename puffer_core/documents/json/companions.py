@@ -37,11 +37,14 @@ class CompanionFile(DocumentFile):
     def _require(self, columns: Columns) -> None:
         """With no rows, it lacks nothing."""
 
-    def _records(self, batch_bytes: int, only: Columns | None) -> Iterator[pa.Table]:
+    def _records(self, batch_bytes: int, only: Columns | str | None) -> Iterator[pa.Table]:
         return iter(())
 
     def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:
         return Documents(pa.nulls(len(records), pa.string()), None, None, {})
+
+    def column_of(self, records: pa.Table, name: str) -> None:
+        return None
 
     def writer(self, sink: Sink, workers: int) -> AbstractContextManager[RecordWriter]:
         content = json.dumps(self._content, indent=2).encode()

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from puffer_core.documents.arrays import to_numpy
+from puffer_core.documents.arrays import plain_numbers, to_arrow, to_numpy
 from puffer_core.documents.chats.text import joined
 from puffer_core.documents.columns import NOT_A_DOCUMENT, Columns
 from puffer_core.documents.ids import as_ids
@@ -12,7 +13,7 @@ from puffer_core.documents.json import scan
 from puffer_core.documents.json.values import Scan
 from puffer_core.documents.limits import JSON_DEPTH
 from puffer_core.documents.tree import ABSENT, FALSE, FLOAT, INTEGER, NULL, OBJECT, STRING, TRUE
-from puffer_core.documents.utf8 import INVALID_UTF8, as_strings, invalid_rows
+from puffer_core.documents.utf8 import INVALID_UTF8, as_strings, invalid_rows, without_invalid
 
 LINE_VERDICTS = {
     scan.MALFORMED: "is not valid JSON at byte {byte}",
@@ -82,3 +83,15 @@ class JsonFields:
         is_number = (kinds == INTEGER) | (kinds == FLOAT)
         numbers = to_numpy(self._scan.values(-1, is_number).cast(pa.float64()))
         return np.select([is_number, kinds == TRUE, kinds == FALSE], [numbers, 1.0, 0.0], np.nan)
+
+
+def field_of(rows: pa.Array, name: str) -> pa.Array | None:
+    """As `DocumentFile.column_of`."""
+    found = Scan(rows, [name])
+    if not (kinds := found.kinds[:, 0]).any():
+        return None
+    kinds[invalid_rows(as_strings(rows))] = ABSENT
+    values = found.values(0, (kinds > NULL) & (kinds < OBJECT))
+    if (is_float := kinds == FLOAT).any():
+        values = pc.if_else(to_arrow(is_float), plain_numbers(found.values(0, is_float)), values)
+    return without_invalid(values)[0]

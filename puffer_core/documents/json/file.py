@@ -15,7 +15,7 @@ from puffer_core.documents.chats.advice import SAMPLE_ROWS, fields_of, text_advi
 from puffer_core.documents.columns import Columns, missing_column
 from puffer_core.documents.grouping import STEP_BYTES, gather
 from puffer_core.documents.json.elements import ElementSplitter, ElementWriter, starts_array
-from puffer_core.documents.json.fields import JsonFields
+from puffer_core.documents.json.fields import JsonFields, field_of
 from puffer_core.documents.json.lines import LINES, LineSplitter
 from puffer_core.documents.json.scan import SOUND
 from puffer_core.documents.json.values import Scan
@@ -79,7 +79,7 @@ class JsonFile(RawFile):
             advice = text_advice(rows) if role == "text" else ""
         return missing_column(self.name, role, name, names, advice)
 
-    def _records(self, batch_bytes: int, only: Columns | None) -> Iterator[pa.Table]:
+    def _records(self, batch_bytes: int, only: Columns | str | None) -> Iterator[pa.Table]:
         steps = self._steps(min(batch_bytes, STEP_BYTES))
         return gather(((step, step.get_total_buffer_size()) for step in steps), batch_bytes)
 
@@ -106,6 +106,9 @@ class JsonFile(RawFile):
         return Documents(
             fields.texts, fields.ids(), None if columns.quality is None else fields.scores(), problems
         )
+
+    def column_of(self, records: pa.Table, name: str) -> pa.Array | None:
+        return field_of(one_chunk(records["raw"]), name)
 
     def _refuse_other_content(self, first_line: bytes) -> None:
         """Quarantine would set every line of such a file aside."""

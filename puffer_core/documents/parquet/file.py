@@ -47,7 +47,7 @@ class ParquetFile(TabularFile):
             page_checksum_verification=True,
         )
 
-    def _records(self, batch_bytes: int, only: Columns | None) -> Iterator[pa.Table]:
+    def _records(self, batch_bytes: int, only: Columns | str | None) -> Iterator[pa.Table]:
         return gather(self._steps(batch_bytes, only, range(self._metadata.num_row_groups)), batch_bytes)
 
     def records_at(self, rows: Sequence[int], only: Columns) -> Iterator[pa.Table]:
@@ -59,10 +59,12 @@ class ParquetFile(TabularFile):
             yield from pick(steps, (row - start for row in inside))
 
     def _steps(
-        self, batch_bytes: int, only: Columns | None, groups: Iterable[int]
+        self, batch_bytes: int, only: Columns | str | None, groups: Iterable[int]
     ) -> Iterator[tuple[pa.Table, int]]:
         """Each step is sized by the one before, as the footer does not say how far an encoding expands."""
-        names = None if only is None else sorted({".".join(path) for path in self._paths(only).values()})
+        names = [only] if isinstance(only, str) else None
+        if isinstance(only, Columns):
+            names = sorted({name for _, name in self._paths(only)})
         reader, rows, passed = self._reader, 1, 0
         has_dictionary = any(pa.types.is_dictionary(kind) for _, kind in self._fields)
         with self._decoding(lambda: f" from row {passed} on"):

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from puffer_core.documents.arrays import (
+    Mask,
     binaries,
     bytes_of,
     offsets_of,
@@ -73,7 +74,7 @@ class WetFile(RawFile):
             if len(present) > 1:
                 raise missing_column(self.name, role, name, islice(present.values(), 1, None))
 
-    def _records(self, batch_bytes: int, only: Columns | None) -> Iterator[pa.Table]:
+    def _records(self, batch_bytes: int, only: Columns | str | None) -> Iterator[pa.Table]:
         held: list[WarcRecord] = []
         held_bytes = 0
         for record in self._documents():
@@ -91,10 +92,7 @@ class WetFile(RawFile):
         return pa.Table.from_arrays(columns, schema=self.schema)
 
     def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:
-        raw = one_chunk(records["raw"])
-        data, at = bytes_of(raw), offsets_of(raw)[:-1]
-        kinds, starts, ends = (to_numpy(records[name]) for name in ("kind", "start", "end"))
-        headers = spans(data, at, at + starts, kinds == CONVERSION).view(pa.large_binary())
+        kinds, headers = to_numpy(records["kind"]), _headers(records)
         is_other = (kinds != CONVERSION) & (kinds != WARCINFO)
         problems = dict.fromkeys(
             np.flatnonzero(is_other).tolist(), "is not a conversion record, which holds text"
@@ -108,11 +106,17 @@ class WetFile(RawFile):
                 np.flatnonzero(is_wrong).tolist(), f"holds no number in {columns.quality!r}"
             )
             has_text &= ~is_wrong
-        texts, bad_rows = without_invalid(spans(data, at + starts, at + ends, has_text))
+        texts, bad_rows = without_invalid(_bodies(records, has_text))
         problems |= dict.fromkeys(bad_rows, INVALID_UTF8)
         first_record = first_row + 1 + bool(self._preamble)
         problems = self._problems(problems, lambda row: f"record {first_record + row}", quarantine)
         return Documents(texts, as_ids(_header(headers, columns.id or RECORD_ID)), scores, problems)
+
+    def column_of(self, records: pa.Table, name: str) -> pa.Array | None:
+        if name == "text":
+            return without_invalid(_bodies(records, to_numpy(records["kind"]) == CONVERSION))[0]
+        values = as_strings(_header(_headers(records), name))
+        return without_invalid(values)[0].cast(pa.large_string()) if validity(values).any() else None
 
     def writer(self, sink: Sink, workers: int) -> AbstractContextManager[RecordWriter]:
         sink.write(compress(self._preamble, self._codec) if self._preamble else b"")
@@ -127,6 +131,18 @@ class WetFile(RawFile):
 
 def _serves(role: str, name: str, present: dict[str, str]) -> bool:
     return name == "text" if role == "text" else name != "text" and name.lower() in present
+
+
+def _bodies(records: pa.Table, wanted: Mask) -> pa.Array:
+    at = offsets_of(raw := one_chunk(records["raw"]))[:-1]
+    return spans(bytes_of(raw), at + to_numpy(records["start"]), at + to_numpy(records["end"]), wanted)
+
+
+def _headers(records: pa.Table) -> pa.Array:
+    """Null for all but conversion records."""
+    at = offsets_of(raw := one_chunk(records["raw"]))[:-1]
+    wanted = to_numpy(records["kind"]) == CONVERSION
+    return spans(bytes_of(raw), at, at + to_numpy(records["start"]), wanted).view(pa.large_binary())
 
 
 def _header(headers: pa.Array, name: str, value: str = r"[^\r]*?") -> pa.Array:
