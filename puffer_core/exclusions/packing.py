@@ -1,7 +1,7 @@
 """Named arrays as one run of bytes, from which they are read in place."""
 
+import io
 import struct
-from collections.abc import Mapping
 
 import msgspec
 import numpy as np
@@ -19,16 +19,18 @@ class _Header(msgspec.Struct):
     arrays: list[tuple[str, str, int]]  # name, NumPy type, length
 
 
-def pack(kind: str, arrays: Mapping[str, Array]) -> bytes:
+def pack(kind: str, arrays: dict[str, Array]) -> bytes:
+    """Takes each array out of `arrays` once it is written, so that no more than one is held twice."""
     listed = [(name, array.dtype.str, len(array)) for name, array in arrays.items()]
-    header = msgspec.json.encode(_Header(kind, listed))
-    parts: list[bytes | memoryview] = []
-    for part in (memoryview(header), *(np.ascontiguousarray(array).data for array in arrays.values())):
-        parts += [part, bytes(-part.nbytes % _ALIGNMENT)]
-    checksum = xxhash.xxh3_64(len(header).to_bytes(8, "little"))
-    for piece in parts:
-        checksum.update(piece)
-    return b"".join([_PREFIX.pack(checksum.intdigest(), len(header)), *parts])
+    header, packed = msgspec.json.encode(_Header(kind, listed)), io.BytesIO()
+    packed.write(_PREFIX.pack(0, len(header)) + header)
+    for name in list(arrays):
+        packed.write(bytes(-packed.tell() % _ALIGNMENT))
+        packed.write(np.ascontiguousarray(arrays.pop(name)).data)
+    packed.write(bytes(-packed.tell() % _ALIGNMENT))
+    with packed.getbuffer() as view:
+        _PREFIX.pack_into(view, 0, xxhash.xxh3_64_intdigest(view[8:]), len(header))
+    return packed.getvalue()
 
 
 def unpack(data: bytes, *kinds: str) -> tuple[str, dict[str, Array]]:
