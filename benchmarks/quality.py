@@ -1,10 +1,11 @@
 """Precision and recall of each preset against exact Jaccard, and what it loses of pages on one template.
 
-    python -m benchmarks.quality FOLDER [--presets default fineweb ...]
+    python -m benchmarks.quality [FOLDER] [--presets default fineweb ...]
 
 FOLDER holds one folder of Parquet files for each release, with a `text` column. Byte-identical copies are
 left out, since every rule finds them. The truth is exact Jaccard over 20-character shingles, the same for
 every preset, and uses none of the product's hashing. It takes about 20 bytes of memory for each character.
+Without FOLDER, only the template pages are measured.
 """
 
 import argparse
@@ -28,7 +29,7 @@ TRUTH = ExactSimilarity(Rule(shingle="char", shingle_size=20))
 UNLIKE, ALIKE, NEARLY_SAME = 0.65, 0.8, 0.9
 TEMPLATE_PAGES = 20_000
 PAGE_CHARACTERS = 2_000
-TEMPLATE_SIMILARITIES = (0.5, 0.6)
+TEMPLATE_SIMILARITIES = (0.5, 0.6, 0.65, 0.7, 0.75)
 TEMPLATES = 5
 
 
@@ -159,7 +160,7 @@ def template_rows(rules: dict[str, Rule]) -> Iterator[list[str]]:
     yield ["preset", *(f"lost at {similarity:.2f}: mean (range)" for similarity in measured)]
     for name, rule in rules.items():
         lost = [[len(removals(rule, [pages])[0]) / len(pages) for pages in alike] for alike in sites]
-        yield [name, *(f"{np.mean(each):.2%} ({min(each):.2%} to {max(each):.2%})" for each in lost)]
+        yield [name, *(f"{np.mean(each):.3%} ({min(each):.2%} to {max(each):.2%})" for each in lost)]
 
 
 def print_table(rows: Iterator[list[str]]) -> None:
@@ -172,13 +173,14 @@ def print_table(rows: Iterator[list[str]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--presets", nargs="*", default=list(PRESETS), choices=PRESETS)
     parser.add_argument("--thresholds", nargs="*", default=[0.7, 0.9], type=float, help="rules to add")
     options = parser.parse_args()
     rules = {name: Rule.preset(name) for name in options.presets}
     rules |= {f"--threshold {value}": Rule.from_options(threshold=value) for value in options.thresholds}
-    print_table(corpus_rows(options.folder, rules))
+    if options.folder:
+        print_table(corpus_rows(options.folder, rules))
     print_table(template_rows(rules))
 
 

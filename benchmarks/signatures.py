@@ -20,12 +20,14 @@ import pyarrow.parquet as pq
 
 from puffer_core import Rule
 from puffer_core.signatures import Signer, open_signer
+from puffer_core.signatures.buffers import packed
 from puffer_core.signatures.tokenizer import load_tokenizer
 
 REPEATS = 5
 PRESETS = ["default", "puffer", "fineweb", "nemo", "sedd", "simhash"]
 RULES = {"word 5-grams, 64 hashes": Rule(shingle="word", verify=None)}  # what Daft computes
 RULES |= {name: Rule.preset(name) for name in PRESETS}
+RULES |= {"--bits 8": Rule(bits=8)}
 
 
 def least_seconds(work: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
@@ -66,10 +68,12 @@ def report_tokens(name: str, texts: pa.ChunkedArray) -> None:
 
 
 def nanoseconds_per_comparison(signer: Signer, similarity: float, probes: int, holders: int = 4096) -> float:
-    """Pages on one template: each signature keeps a share of the template's bytes."""
+    """Pages on one template: each signature keeps a share of the template's hashes."""
     chance = np.random.default_rng(0)
-    signatures = chance.integers(0, 256, (holders + probes, 128), np.uint8)
-    signatures[chance.random(signatures.shape) < similarity**0.5] = 0
+    layout = Rule().layout
+    values = chance.integers(0, 1 << layout.bits, (holders + probes, layout.hashes), np.uint8)
+    values[chance.random(values.shape) < similarity**0.5] = 0
+    signatures = packed(values, layout)
     search = signatures[holders:], signatures[:holders], np.zeros(probes, np.int64), np.full(probes, holders)
     found, _ = signer.first_matches(*search)
     clock = time.process_time if signer.device == "cpu" else time.perf_counter

@@ -124,7 +124,7 @@ def _parameter(option: Option, is_argument: bool) -> inspect.Parameter:
     elif kind in (str | int, str | int | None):
         kind = str
     flag = "--" + name.replace("_", "-")
-    flags = [f"{flag}/--no-{flag[2:]}" if default is True else flag]
+    flags = [f"{flag}/--no-{flag[2:]}" if kind is bool and default is not False else flag]
     info = (
         typer.Argument(help=text)
         if is_argument

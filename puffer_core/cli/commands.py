@@ -33,11 +33,13 @@ _RULE = [
     Option("shingle_size", int, None, "How many of those a shingle has."),
     Option("tokenizer", str, None, "For token shingles: a Hugging Face name, or a tokenizer.json file."),
     Option("hashes", int, None, "Hashes in a signature."),
+    Option("bits", int, None, "Bits of each hash that a signature keeps: 1 to 4, or 8."),
     Option("bands", int, None, "Bands, each of which gives a key."),
     Option("rows", int, None, "Hashes in a band."),
-    Option("verify", str, None, "The share of hashes that must agree, or none for bands alone."),
+    Option("verify", str, None, "The similarity that signatures must show, or none for bands alone."),
     Option("bucket_limit", str, None, "The most holders of one key to compare with, or none."),
     Option("distance", int, None, "For SimHash: the most bits in which matches may differ."),
+    Option("chains", bool, None, "Whether a match with a document that was itself removed counts."),
 ]
 _SETTINGS = [
     Option("keep_removed", bool, False, "Store rows lost to history, so that withdrawing needs no inputs."),

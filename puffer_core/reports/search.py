@@ -50,7 +50,7 @@ def matches_of(ledger: Ledger, commits: Sequence[int], text: str) -> list[Remova
     return [
         Removal(
             Place(head.releases[releases[at]].commit, int(positions[at])),
-            None if agreement is None else int(agreement[at]) / rule.hashes,
+            None if agreement is None else rule.similarity(int(agreement[at])),
         )
         for at in order
     ]

@@ -16,9 +16,27 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 SIMHASH_BITS = 128
+BYTE_BITS = 8
+MAX_PLANES = 4
 
 Device = Literal["auto", "cpu", "gpu"]
 Texts: TypeAlias = "pa.Array | pa.ChunkedArray | Sequence[str | None]"
+
+
+class Layout(NamedTuple):
+    """How a signature holds its hashes: a byte each, or else one plane for each of their few bits."""
+
+    hashes: int
+    bits: int
+    plane_bytes: int  # whole 64-bit words; 0 where each hash has a byte
+
+    @staticmethod
+    def of(hashes: int, bits: int) -> Layout:
+        return Layout(hashes, bits, 0 if bits == BYTE_BITS else -(-hashes // 64) * 8)
+
+    @property
+    def size(self) -> int:
+        return self.bits * self.plane_bytes or self.hashes
 
 
 class SigningRule(Protocol):
@@ -33,6 +51,8 @@ class SigningRule(Protocol):
     def shingle_size(self) -> int: ...
     @property
     def hashes(self) -> int: ...
+    @property
+    def layout(self) -> Layout: ...
     @property
     def bands(self) -> int: ...
     @property

@@ -1,4 +1,4 @@
-"""Arrow strings as the two plain arrays that kernels read."""
+"""Arrow strings and hashes as the plain arrays that kernels read."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from puffer_core.errors import UsageError
-from puffer_core.signatures import Texts
+from puffer_core.signatures import Layout, Texts
 
 
 class Ragged(NamedTuple):
@@ -70,3 +70,13 @@ def batches(offsets: NDArray[np.int64], size: int, documents: int) -> Iterator[s
         stop = min(max(fitting, start + 1), start + documents)
         yield slice(start, stop)
         start = stop
+
+
+def packed(values: NDArray[np.uint8], layout: Layout) -> NDArray[np.uint8]:
+    """Signatures from (documents, hashes) values, to try verification without signing."""
+    if not layout.plane_bytes:
+        return values
+    padded = np.pad(values, ((0, 0), (0, 8 * layout.plane_bytes - layout.hashes)))
+    return np.hstack(
+        [np.packbits(padded & 1 << bit, axis=1, bitorder="little") for bit in range(layout.bits)]
+    )

@@ -14,17 +14,19 @@ def minhash_chance(rule: SigningRule, similarity: float) -> float:
     whole_band = similarity**rule.rows
     if not rule.signature_bytes:
         return 1.0 - (1 - whole_band) ** rule.bands
-    agree = similarity + (1 - similarity) / 256  # unequal hashes share their stored byte once in 256
+    agree = similarity + (1 - similarity) / (1 << rule.layout.bits)  # unequal hashes can share their few bits
     broken_band = _binomial(rule.rows, agree)
     broken_band[-1] -= whole_band
-    # no_band[n]: the chance that n bytes agree and no band does.
-    no_band = _binomial(rule.hashes - rule.bands * rule.rows, agree)
+    # no_band[n]: the chance that n of the bands' positions agree and no band does.
+    no_band = [1.0]
     for _ in range(rule.bands):
         before, no_band = no_band, [0.0] * (len(no_band) + rule.rows)
         for so_far, chance in enumerate(before):
             for more, band_chance in enumerate(broken_band):
                 no_band[so_far + more] += chance * band_chance
-    return max(0.0, _at_least(rule.needed, rule.hashes, agree) - sum(no_band[rule.needed :]))
+    rest = _binomial(rule.hashes - rule.bands * rule.rows, agree)
+    unseen = sum(chance * sum(rest[max(rule.needed - n, 0) :]) for n, chance in enumerate(no_band))
+    return max(0.0, _at_least(rule.needed, rule.hashes, agree) - unseen)
 
 
 def _binomial(trials: int, chance: float) -> list[float]:

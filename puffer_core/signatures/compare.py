@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numpy.typing import NDArray
 
 from puffer_core.jit import inlined, kernel_without_allocation, subroutine
+from puffer_core.signatures import MAX_PLANES, Layout
 from puffer_core.signatures.lanes import (
     BYTE_LANES,
+    call_llvm,
     get,
     instruction,
     lanes_type,
@@ -32,10 +35,40 @@ class Search(NamedTuple):
     holders: NDArray[np.uint8]
     starts: NDArray[np.int64]
     stops: NDArray[np.int64]
-    bitwise: bool
+    layout: Layout
     allowed: int
     found: NDArray[np.int64]  # -1 until there is one
     distances: NDArray[np.int64]
+
+
+@inlined
+def count_agreement(left: NDArray[np.uint8], i: int, right: NDArray[np.uint8], j: int, layout: Layout) -> int:
+    """The positions in which the signatures left[i] and right[j] agree. For kernels; `layout` is the rule's.
+
+    A row's bytes must lie side by side, and may go on past the signature. Nothing checks bounds.
+    """
+    ours, theirs = i * left.strides[0], j * right.strides[0]
+    hashes, bits, plane_bytes = layout
+    distance = at = 0
+    # Stopping early here costs more in wrong guesses than it saves.
+    if plane_bytes:
+        while at + 64 <= plane_bytes:
+            distance += _unequal_of_512(left, ours + at, right, theirs + at, plane_bytes, bits)
+            at += 64
+        while at < plane_bytes:
+            distance += _unequal_of_64(left, ours + at, right, theirs + at, plane_bytes, bits)
+            at += 8
+    else:
+        while at + 128 <= hashes:
+            distance += _unequal_of_128(left, ours + at, right, theirs + at)
+            at += 128
+        while at + 16 <= hashes:
+            distance += _unequal_of_16(left, ours + at, right, theirs + at)
+            at += 16
+        while at < hashes:
+            distance += get(left, ours + at) != get(right, theirs + at)
+            at += 1
+    return hashes - distance
 
 
 def find_first(search: Search) -> None:
@@ -52,7 +85,7 @@ def _find_first(search: Search, tile: NDArray[np.uint8]) -> None:
             stop = max(stop, stops[last])
             last += 1
         # Copies match at once, so each probe tries a few holders before any tile is made.
-        tiled = last - first >= _MIN_PROBES_FOR_TILES and not search.bitwise
+        tiled = last - first >= _MIN_PROBES_FOR_TILES
         head = min(stop, start + 4) if tiled else stop
         waiting = 0
         for probe in range(first, last):
@@ -67,23 +100,9 @@ def _find_first(search: Search, tile: NDArray[np.uint8]) -> None:
 
 @inlined
 def _scan(search: Search, probe: int, start: int, stop: int) -> bool:
-    probes, holders, width = search.probes, search.holders, search.probes.shape[1]
+    layout = search.layout
     for holder in range(start, stop):
-        ours, theirs = probe * width, holder * width
-        if search.bitwise:
-            distance = _unequal_bits(probes, ours, holders, theirs)
-        else:
-            distance = at = 0
-            # Stopping early here costs more in wrong guesses than it saves.
-            while at + 128 <= width:
-                distance += _unequal_of_128(probes, ours + at, holders, theirs + at)
-                at += 128
-            while at + 16 <= width:
-                distance += _unequal_of_16(probes, ours + at, holders, theirs + at)
-                at += 16
-            while at < width and distance <= search.allowed:
-                distance += get(probes, ours + at) != get(holders, theirs + at)
-                at += 1
+        distance = layout.hashes - count_agreement(search.probes, probe, search.holders, holder, layout)
         if distance <= search.allowed:
             search.found[probe], search.distances[probe] = holder, distance
             return True
@@ -96,10 +115,11 @@ def _search_tile(
 ) -> int:
     """Compare probes first to last with one tile of holders. Returns how many must go on to the next.
 
-    The tile is stored position by position, so one instruction compares a probe's byte with 32 holders'.
+    A tile of whole bytes is stored position by position, so one instruction compares a probe's byte with 32
+    holders'. Planes are compared where they lie, and stay in the cache from one probe to the next.
     """
     width = search.probes.shape[1]
-    positions = min(width, TILE_POSITIONS)
+    positions = 0 if search.layout.plane_bytes else min(width, TILE_POSITIONS)
     for holder in range(stop - start):
         for position in range(positions):
             put(
@@ -113,13 +133,16 @@ def _search_tile(
         end = min(stop, search.stops[probe])
         if search.found[probe] >= 0 or end <= start:
             continue
-        hopeful = _sift(search.probes[probe], positions, search.allowed, tile)
-        for part in range(4):
-            bits, holder = hopeful[part], start + part * BYTE_LANES
-            while bits and holder < end and search.found[probe] < 0:
-                if bits & 1:
-                    _scan(search, probe, holder, holder + 1)
-                bits, holder = bits >> 1, holder + 1
+        if search.layout.plane_bytes:
+            _scan(search, probe, start, end)
+        else:
+            hopeful = _sift(search.probes[probe], positions, search.allowed, tile)
+            for part in range(4):
+                bits, holder = hopeful[part], start + part * BYTE_LANES
+                while bits and holder < end and search.found[probe] < 0:
+                    if bits & 1:
+                        _scan(search, probe, holder, holder + 1)
+                    bits, holder = bits >> 1, holder + 1
         waiting += search.found[probe] < 0 and search.stops[probe] > stop
     return waiting
 
@@ -178,8 +201,27 @@ def _unequal_bytes(width: int) -> Any:
 _unequal_of_128, _unequal_of_16 = _unequal_bytes(128), _unequal_bytes(16)
 
 
-@instruction(types.int64, "aiai")
-def _unequal_bits(builder: Any, left: Any, left_at: Any, right: Any, right_at: Any) -> Any:
-    sides = read_vector(builder, left, left_at, 16), read_vector(builder, right, right_at, 16)
-    different = builder.xor(*(builder.bitcast(side, ir.IntType(128)) for side in sides))
-    return builder.trunc(builder.ctpop(different), left_at.type)
+def _unequal_in_planes(words: int) -> Any:
+    """Counts the positions, of 64 for each word, that differ in any plane."""
+    kind = ir.VectorType(ir.IntType(64), words)
+
+    def count(
+        builder: Any, left: Any, left_at: Any, right: Any, right_at: Any, step: Any, planes: Any
+    ) -> Any:
+        def differences(plane: int) -> Any:
+            offset = builder.mul(step, step.type(plane))
+            ours = read_vector(builder, left, builder.add(left_at, offset), 8 * words)
+            theirs = read_vector(builder, right, builder.add(right_at, offset), 8 * words)
+            return builder.bitcast(builder.xor(ours, theirs), kind)
+
+        unequal = cgutils.alloca_once_value(builder, differences(0))
+        for plane in range(1, MAX_PLANES):
+            with builder.if_then(builder.icmp_signed(">", planes, planes.type(plane)), likely=True):
+                builder.store(builder.or_(builder.load(unequal), differences(plane)), unequal)
+        counts = call_llvm(builder, "ctpop", kind, builder.load(unequal))
+        return call_llvm(builder, "vector.reduce.add", kind.element, counts)
+
+    return instruction(types.int64, "aiaiii")(count)
+
+
+_unequal_of_512, _unequal_of_64 = _unequal_in_planes(8), _unequal_in_planes(1)

@@ -53,7 +53,7 @@ class CpuSigner:
             np.require(holders, np.uint8, ["C", "A", "W"]),
             np.require(starts, np.int64, ["C", "A", "W"]),
             np.require(stops, np.int64, ["C", "A", "W"]),
-            bitwise=self.shape.simhash,
+            layout=self.rule.layout,
             allowed=positions - self.rule.needed,
             found=np.full(len(probes), -1, np.int64),
             distances=np.full(len(probes), positions, np.int64),

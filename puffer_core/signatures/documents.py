@@ -6,13 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from puffer_core.jit import inlined, kernel_without_allocation
-from puffer_core.signatures import SIMHASH_BITS, SigningRule
+from puffer_core.signatures import SIMHASH_BITS, Layout, SigningRule
 from puffer_core.signatures.constants import EMPTY, HIGH_BASE, LOW_BASE, SPACE
 from puffer_core.signatures.lanes import LANES, copy, store
-from puffer_core.signatures.minhash import fill_bins, fill_reserves, finish_minhash
+from puffer_core.signatures.minhash import fill_bins, finish_minhash
 from puffer_core.signatures.normalise import CHUNK_BYTES, Reader, read_entries, settle
+from puffer_core.signatures.reserves import fill_half_reserves, fill_reserves
 from puffer_core.signatures.shingles import CAPACITY, derive_high, hash_windows, split_words, word_powers
 from puffer_core.signatures.simhash import cast_votes, finish_simhash
+
+# Shingles wait for their reserves while this many fit, since later ones mostly fill the bins they left empty.
+_MOST_PENDING = 4 * CAPACITY
 
 
 class Shape(NamedTuple):
@@ -21,13 +25,13 @@ class Shape(NamedTuple):
     simhash: bool
     words: bool
     shingle_size: int
-    hashes: int
+    layout: Layout
     rows: int
 
     @staticmethod
     def of(rule: SigningRule) -> "Shape":
         return Shape(
-            rule.method == "simhash", rule.shingle == "word", rule.shingle_size, rule.hashes, rule.rows
+            rule.method == "simhash", rule.shingle == "word", rule.shingle_size, rule.layout, rule.rows
         )
 
 
@@ -48,13 +52,15 @@ class Scratch(NamedTuple):
 
 
 def new_scratch() -> Scratch:
-    rows = np.zeros(8 * CAPACITY + 16, np.uint32)
+    # Items and their shingles must not lie a multiple of 4 KiB apart, or loads wait for unrelated stores.
+    sizes = [CAPACITY] * 4 + [_MOST_PENDING + CAPACITY] * 2 + [CAPACITY] * 2
+    rows = np.zeros(sum(sizes) + 16, np.uint32)
     aligned = -rows.ctypes.data % 64 // 4  # a store across cache lines costs two
     return Scratch(
         word_powers(),
         np.empty(CAPACITY, np.uint64),
         np.empty(SIMHASH_BITS, np.uint64),
-        *rows[aligned : aligned + 8 * CAPACITY].reshape(8, CAPACITY),
+        *(rows[stop - size : stop] for size, stop in zip(sizes, aligned + np.cumsum(sizes), strict=True)),
     )
 
 
@@ -74,7 +80,7 @@ def sign_texts(
     for document in range(len(keys)):
         _reset(shape, scratch)
         text = data[offsets[document] : offsets[document + 1]]
-        unit_count = items = shingles = unfinished = 0
+        unit_count = items = shingles = pending = unfinished = 0
         for start in range(0, len(text), CHUNK_BYTES):
             last = start + CHUNK_BYTES >= len(text)
             stop, regular = read_entries(text, start, reader, units, unit_count)
@@ -92,10 +98,10 @@ def sign_texts(
                 )
             else:
                 items = unit_count - 1
-            items, shingles = _sketch(items, shingles, last, shape, scratch)
+            items, shingles, pending = _sketch(items, shingles, pending, last, shape, scratch)
             unit_count = 1 if shape.words else items + 1
             units[unit_count - 1] = waiting
-        _finish(shingles, shape, scratch, keys[document], signatures[document])
+        _finish(shingles, pending, shape, scratch, keys[document], signatures[document])
 
 
 @kernel_without_allocation
@@ -110,12 +116,13 @@ def sign_tokens(
     for document in range(len(keys)):
         _reset(shape, scratch)
         end = offsets[document + 1]
-        items = shingles = 0
+        items = shingles = pending = 0
         for start in range(offsets[document], end, CHUNK_BYTES):
             count = min(CHUNK_BYTES, end - start)
             copy(scratch.low_items, items, tokens, start, count)
-            items, shingles = _sketch(items + count, shingles, start + CHUNK_BYTES >= end, shape, scratch)
-        _finish(shingles, shape, scratch, keys[document], signatures[document])
+            last = start + CHUNK_BYTES >= end
+            items, shingles, pending = _sketch(items + count, shingles, pending, last, shape, scratch)
+        _finish(shingles, pending, shape, scratch, keys[document], signatures[document])
 
 
 @inlined
@@ -124,43 +131,69 @@ def _reset(shape: Shape, scratch: Scratch) -> None:
         for bit in range(SIMHASH_BITS):
             scratch.votes[bit] = 0
     else:
-        for at in range(0, shape.hashes, LANES):
+        for at in range(0, shape.layout.hashes, LANES):
             store(scratch.minima, at, EMPTY)
             store(scratch.reserves, at, EMPTY)
 
 
 @inlined
-def _sketch(items: int, shingles: int, last: bool, shape: Shape, scratch: Scratch) -> tuple[int, int]:
-    """Sketch every whole shingle. Returns the items kept for the next chunk, and the shingle total."""
+def _sketch(
+    items: int, shingles: int, pending: int, last: bool, shape: Shape, scratch: Scratch
+) -> tuple[int, int, int]:
+    """Sketch every whole shingle.
+
+    Returns the items kept for the next chunk, the shingle total, and the shingles that wait for reserves.
+    """
     size = min(shape.shingle_size, items) if last and shingles == 0 else shape.shingle_size
     if items < size or items == 0:
-        return items, shingles
+        return items, shingles, pending
     count = items - size + 1
-    low, high, spare = scratch.low_shingles, scratch.high_shingles, scratch.spare
+    low, high, spare = scratch.low_shingles[pending:], scratch.high_shingles[pending:], scratch.spare
     hash_windows(scratch.low_items, items, size, LOW_BASE, low)
-    if shape.simhash or not fill_bins(low, count, scratch.minima, shape.hashes, spare):
+    if shape.simhash or not fill_bins(low, count, scratch.minima, shape.layout.hashes, spare):
         if not shape.words:
             derive_high(scratch.low_items, scratch.high_items, items)
         hash_windows(scratch.high_items, items, size, HIGH_BASE, high)
         if shape.simhash:
             cast_votes(low, high, count, scratch.votes, spare)
         else:
-            fill_reserves(low, high, count, scratch.minima, scratch.reserves, shape.hashes, spare)
+            pending += count
+    else:
+        pending = 0
+    if pending > _MOST_PENDING:
+        _fill_reserves(pending, shape, scratch)
+        pending = 0
     if not last:
         copy(scratch.low_items, 0, scratch.low_items, count, size - 1)
         copy(scratch.high_items, 0, scratch.high_items, count, size - 1)
-    return size - 1, shingles + count
+    return size - 1, shingles + count, pending
+
+
+@inlined
+def _fill_reserves(count: int, shape: Shape, scratch: Scratch) -> None:
+    low, high, bins = scratch.low_shingles, scratch.high_shingles, shape.layout.hashes
+    if shape.layout.plane_bytes:
+        fill_half_reserves(low, high, count, scratch.minima, scratch.reserves, bins, scratch.spare)
+    else:
+        fill_reserves(low, high, count, scratch.minima, scratch.reserves, bins, scratch.spare)
 
 
 @inlined
 def _finish(
-    shingles: int, shape: Shape, scratch: Scratch, keys: NDArray[np.uint64], signature: NDArray[np.uint8]
+    shingles: int,
+    pending: int,
+    shape: Shape,
+    scratch: Scratch,
+    keys: NDArray[np.uint64],
+    signature: NDArray[np.uint8],
 ) -> None:
     if shingles == 0:
         return
     if shape.simhash:
         finish_simhash(scratch.votes, shingles, keys, signature)
     else:
+        if pending:
+            _fill_reserves(pending, shape, scratch)
         finish_minhash(
-            scratch.minima, scratch.reserves, shape.hashes, shape.rows, scratch.spare, keys, signature
+            scratch.minima, scratch.reserves, shape.layout, shape.rows, scratch.spare, keys, signature
         )

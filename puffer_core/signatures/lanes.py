@@ -76,6 +76,13 @@ def read_vector(builder: Any, data: Any, at: Any, width: int) -> Any:
     return builder.load(builder.bitcast(builder.gep(data, [at]), vector.as_pointer()), align=1)
 
 
+def call_llvm(builder: Any, name: str, returns: Any, vector: Any) -> Any:
+    """One of LLVM's built-in functions of a vector."""
+    name = f"llvm.{name}.v{vector.type.count}{vector.type.element}"
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(returns, [vector.type]), name)
+    return builder.call(function, [vector])
+
+
 def to_bits(builder: Any, truths: Any) -> Any:
     return builder.zext(builder.bitcast(truths, ir.IntType(truths.type.count)), _INT64)
 

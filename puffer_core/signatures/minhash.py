@@ -1,27 +1,30 @@
 """The MinHash sketch: each shingle falls in one bin, and only bins left empty get a hash function each."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
 from numpy.typing import NDArray
 
 from puffer_core.jit import inlined, subroutine
+from puffer_core.signatures import MAX_PLANES, Layout
 from puffer_core.signatures.constants import EMPTY, MIX64_FIRST
 from puffer_core.signatures.lanes import (
-    LANE_NUMBERS,
     LANES,
-    Lanes,
     append,
-    first_lanes,
     get,
+    instruction,
     lanes_below,
     load,
-    minimum,
     put,
+    read_vector,
     store,
     where_below,
+    write_vector,
 )
-from puffer_core.signatures.mixing import band_key, band_seed, mix32, reserve_factors
+from puffer_core.signatures.mixing import band_key, band_seed, mix32
 
-_FEW_SHINGLES = 32  # with fewer, a reserve for every bin costs less than finding the empty ones
 _SHINGLES_TO_FILL_A_BIN = 6  # at so many for each bin, one in 400 is left empty
 
 
@@ -68,71 +71,28 @@ def _lower(shingles: NDArray[np.uint32], count: int, minima: NDArray[np.uint32],
 
 
 @subroutine
-def fill_reserves(
-    low: NDArray[np.uint32],
-    high: NDArray[np.uint32],
-    count: int,
-    minima: NDArray[np.uint32],
-    reserves: NDArray[np.uint32],
-    bins: int,
-    spare: NDArray[np.uint32],
-) -> None:
-    """Lower the reserve of each bin that is still empty: classic MinHash, sixteen bins at a time."""
-    if count < _FEW_SHINGLES:
-        for at in range(0, bins, 2 * LANES):
-            numbers = load(LANE_NUMBERS, 0) + at
-            _lower_reserves(low, high, count, numbers, numbers + LANES, reserves, at)
-        return
-    empty = 0
-    for at in range(0, bins, LANES):
-        unfilled = ~lanes_below(load(minima, at), EMPTY) & first_lanes(bins - at)
-        empty = append(spare, empty, load(LANE_NUMBERS, 0) + at, unfilled)
-    found = spare[bins + 2 * LANES :]
-    for at in range(0, empty, 2 * LANES):
-        store(found, at, EMPTY)
-        store(found, at + LANES, EMPTY)
-        _lower_reserves(low, high, count, load(spare, at), load(spare, at + LANES), found, at)
-    for at in range(empty):
-        place = get(spare, at)
-        put(reserves, place, min(get(reserves, place), get(found, at)))
-
-
-@inlined
-def _lower_reserves(
-    low: NDArray[np.uint32],
-    high: NDArray[np.uint32],
-    count: int,
-    front_bins: Lanes,
-    back_bins: Lanes,
-    least: NDArray[np.uint32],
-    at: int,
-) -> None:
-    front, back = reserve_factors(front_bins), reserve_factors(back_bins)
-    least_front, least_back = load(least, at), load(least, at + LANES)
-    for shingle in range(count):
-        scaled, added = get(low, shingle), get(high, shingle)
-        least_front = minimum(least_front, front * scaled + added)
-        least_back = minimum(least_back, back * scaled + added)
-    store(least, at, least_front)
-    store(least, at + LANES, least_back)
-
-
-@subroutine
 def finish_minhash(
     minima: NDArray[np.uint32],
     reserves: NDArray[np.uint32],
-    bins: int,
+    layout: Layout,
     rows: int,
     spare: NDArray[np.uint32],
     keys: NDArray[np.uint64],
     signature: NDArray[np.uint8],
 ) -> None:
+    bins, bits, plane_bytes = layout
     for at in range(0, bins, LANES):
         values = load(minima, at)
         values = mix32(where_below(values, EMPTY, values, load(reserves, at)))
         store(spare, at, values)
-    for at in range(len(signature)):
-        signature[at] = spare[at]
+    if plane_bytes:
+        for at in range(bins, 8 * plane_bytes):
+            put(spare, at, 0)
+        for at in range(0, plane_bytes, 8):
+            _write_planes(signature, at, plane_bytes, bits, spare, 8 * at)
+    else:
+        for at in range(len(signature)):
+            signature[at] = spare[at]
     # Row by row, since each step of one band must wait for the step before.
     for band in range(len(keys)):
         keys[band] = band_seed(band)
@@ -142,3 +102,17 @@ def finish_minhash(
             keys[band] = state ^ state >> np.uint64(32)
     for band in range(len(keys)):
         keys[band] = band_key(keys[band])
+
+
+@instruction(types.none, "aiiiai")
+def _write_planes(
+    builder: Any, signature: Any, at: Any, step: Any, planes: Any, values: Any, first: Any
+) -> None:
+    """Put bit p of 64 values into the word at `at` of plane p."""
+    low_bytes = builder.trunc(read_vector(builder, values, first, 64), ir.VectorType(ir.IntType(8), 64))
+    for plane in range(MAX_PLANES):
+        with builder.if_then(builder.icmp_signed(">", planes, planes.type(plane)), likely=True):
+            raised = builder.shl(low_bytes, low_bytes.type([7 - plane] * 64))
+            is_set = builder.icmp_signed("<", raised, low_bytes.type(None))
+            word = builder.bitcast(is_set, ir.VectorType(ir.IntType(8), 8))
+            write_vector(builder, signature, builder.add(at, builder.mul(step, step.type(plane))), word)

@@ -103,7 +103,7 @@ def hash_windows(
                 front = load(items, half) * base + load(items, half + 1)
                 store(out, half, front * squared + (load(items, half + 2) * base + load(items, half + 3)))
     for at in range(0, count - size + 1, 4 * LANES):
-        hashes = _load_block(out if fours else items, at)
+        hashes = load_block(out if fours else items, at)
         for place in range(at + 4, at + 4 * fours, 4):
             hashes = _extend(hashes, squared * squared, out, place)
         for place in range(at + max(4 * fours, 1), at + size):
@@ -113,11 +113,11 @@ def hash_windows(
 
 
 @inlined
-def _load_block(data: NDArray[np.uint32], at: int) -> _Block:
+def load_block(data: NDArray[np.uint32], at: int) -> _Block:
     return load(data, at), load(data, at + LANES), load(data, at + 2 * LANES), load(data, at + 3 * LANES)
 
 
 @inlined
 def _extend(hashes: _Block, factor: int, data: NDArray[np.uint32], at: int) -> _Block:
-    (a, b, c, d), (next_a, next_b, next_c, next_d) = hashes, _load_block(data, at)
+    (a, b, c, d), (next_a, next_b, next_c, next_d) = hashes, load_block(data, at)
     return a * factor + next_a, b * factor + next_b, c * factor + next_c, d * factor + next_d

@@ -28,6 +28,8 @@ def test_a_rule_takes_the_options_of_init(tmp_path):
     config = load(tmp_path, '[corpora.web]\nurl = "web"\nrule = { shingle = "word", verify = "none" }')
 
     assert config.corpus("web").wanted_rule == Rule(shingle="word", verify=None)
+    config = load(tmp_path, '[corpora.web]\nurl = "web"\nrule = { bits = 4, chains = true }')
+    assert config.corpus("web").wanted_rule == Rule(bits=4, chains=True)
 
 
 @pytest.mark.parametrize(

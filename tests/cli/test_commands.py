@@ -96,6 +96,8 @@ def test_init_fixes_the_rule_and_shows_the_chance_of_a_match(puffer):
         ("--threshold 0.7", Rule.from_options(threshold=0.7)),
         ("--shingle word --bands 14 --verify none", Rule.preset("fineweb")),
         ("--verify 0.9 --bucket-limit none", Rule(verify=0.9, bucket_limit=None)),
+        ("--bits 4 --chains", Rule(bits=4, chains=True)),
+        ("--preset sedd --no-chains", Rule.from_options("sedd", chains=False)),
         ("--method simhash --distance 2", Rule(method="simhash", distance=2)),
     ],
 )

@@ -57,10 +57,10 @@ def one_bucket(monkeypatch):
     """Texts "FAMILY VARIANT" all share their band keys; only those of one family verify."""
 
     def sign(self, texts):
-        signatures = np.empty((len(texts), 128), np.uint8)
+        signatures = np.empty((len(texts), self.rule.signature_bytes), np.uint8)
         for row, text in enumerate(texts.to_pylist()):
             family, variant = map(int, text.split())
-            signatures[row] = np.random.default_rng(family).integers(0, 256, 128)
+            signatures[row] = np.random.default_rng(family).integers(0, 256, signatures.shape[1])
             signatures[row, :2] = divmod(variant, 256)
         return Signed(np.full((len(texts), 8), 7, np.uint64), signatures)
 

@@ -36,7 +36,7 @@ def test_shingles_are_those_that_signatures_sketch(shingle, items):
 
 
 def test_token_signatures_estimate_the_exact_similarity(tokenizer_file):
-    rule = Rule(tokenizer=tokenizer_file, hashes=1024)
+    rule = Rule(tokenizer=tokenizer_file, hashes=1024, bits=8)
     texts = [text(1, 400), f"{text(1, 300).upper()} {text(2, 100)}"]
     first, second = sign(rule, texts).signatures
     assert ExactSimilarity(rule, rule.tokenizer_json())(*texts) == pytest.approx(

@@ -85,6 +85,20 @@ def reserve_hashes(pairs, number):
     return [(factor * low + high) % M32 for low, high in pairs]
 
 
+def half_reserve_hashes(pairs, number):
+    factor, shift = mix32(number + 0x9E3779B9), number % 2 * 16
+    return [(factor * (low >> shift) + (high >> shift)) % 2**16 for low, high in pairs]
+
+
+def planes(values, bits):
+    values = values + [0] * (-len(values) % 64)
+    return [
+        sum((value >> plane & 1) << place for place, value in enumerate(values[at : at + 8]))
+        for plane in range(bits)
+        for at in range(0, len(values), 8)
+    ]
+
+
 def seed(band):
     return (band + 1) * 0x9E3779B97F4A7C15 % M64
 
@@ -94,7 +108,8 @@ def minhash(pairs, rule):
     for low, _ in pairs:
         if low != M32 - 1:
             bins[low % 2**16 * rule.hashes // 2**16].append(low)
-    values = [mix32(min(found or reserve_hashes(set(pairs), number))) for number, found in enumerate(bins)]
+    reserves, distinct = reserve_hashes if rule.bits == 8 else half_reserve_hashes, set(pairs)
+    values = [mix32(min(found or reserves(distinct, number))) for number, found in enumerate(bins)]
     keys = []
     for band in range(rule.bands):
         state = seed(band)
@@ -102,6 +117,8 @@ def minhash(pairs, rule):
             state = (state ^ value) * 0xBF58476D1CE4E5B9 % M64
             state ^= state >> 32
         keys.append(mix64(state) or 1)
+    if rule.bits < 8:
+        return keys, planes(values, rule.bits)
     return keys, [value % 256 for value in values][: rule.signature_bytes]
 
 
@@ -116,7 +133,7 @@ def simhash(pairs, rule):
         for at in range(0, len(own), 64):
             state = mix64(state ^ polynomial(own[at : at + 64], 2, M64))
         keys.append(state or 1)
-    return keys, [polynomial(reversed(bits[at : at + 8]), 2, 256) for at in range(0, 128, 8)]
+    return keys, planes(bits, 1)
 
 
 def sign_items(items, rule):

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from puffer_core.rule import Rule
 from puffer_core.signatures import open_signer
+from puffer_core.signatures.buffers import packed
 
 PHRASES = [
     "The quick brown fox", "JUMPS", "Straße", "İstanbul ırmak", "ΟΔΟΣ οδός", "Tiếng Việt", "Vie\u0323\u0302t",
@@ -19,10 +20,14 @@ PHRASES = [
 
 RULES = {
     "default": Rule(),
+    "format 1": Rule(bits=8),
     "bands alone": Rule.preset("nemo"),
     "words": Rule(shingle="word", bands=14, rows=8),
     "odd sizes": Rule(shingle_size=3, bands=5, rows=7, hashes=37, verify=0.6),
-    "largest": Rule(shingle="word", shingle_size=64, bands=30, rows=10, hashes=1024),
+    "odd planes": Rule(shingle_size=3, bands=5, rows=7, hashes=587, bits=2, verify=0.6),
+    "one short plane": Rule(bands=2, rows=4, hashes=60, bits=1),
+    "largest": Rule(shingle="word", shingle_size=64, bands=30, rows=10, hashes=1024, bits=8),
+    "largest planes": Rule(hashes=1024, bits=4),
     "simhash": Rule(method="simhash"),
     "simhash, one band": Rule(method="simhash", shingle="char", shingle_size=7, distance=0),
 }
@@ -58,6 +63,14 @@ def sign(rule, texts):
     return open_signer(rule, "cpu", rule.tokenizer_json()).sign(array)
 
 
+def unpacked(rule, signatures):
+    """One value for each hash."""
+    if rule.bits == 8:
+        return signatures
+    planes = np.split(np.unpackbits(signatures, axis=1, bitorder="little"), rule.bits, axis=1)
+    return sum(plane[:, : rule.hashes] << bit for bit, plane in enumerate(planes))
+
+
 def assert_same(ours, theirs):
     for our, their in zip(ours, theirs, strict=True):
         np.testing.assert_array_equal(our, their, strict=True)
@@ -66,19 +79,24 @@ def assert_same(ours, theirs):
 def buckets(rule, seed, sizes):
     """Arguments for `first_matches`: buckets of (probes, holders) whose distances straddle the threshold."""
     chance = np.random.default_rng(seed)
-    width, allowed = rule.signature_bytes, rule.hashes - rule.needed
+    width, allowed = rule.hashes, rule.hashes - rule.needed
     probes, holders, starts, stops = [], [], [], []
     for probe_count, holder_count in sizes:
         start = len(holders)
-        holders.extend(chance.integers(0, 256, (holder_count, width), np.uint8))
+        holders.extend(chance.integers(0, 2**rule.bits, (holder_count, width), np.uint8))
         holders.extend(
             holders[start : start + holder_count // 3]
         )  # so that the first match is not the only one
         for _ in range(probe_count):
             probe = holders[chance.integers(start, len(holders))].copy()
             changed = chance.permutation(width)[: max(0, allowed + chance.integers(-1, 2))]
-            probe[changed] ^= (1 << chance.integers(0, 8, len(changed))).astype(np.uint8)
+            probe[changed] ^= (1 << chance.integers(0, rule.bits, len(changed))).astype(np.uint8)
             probes.append(probe)
             starts.append(start)
             stops.append(len(holders) if chance.random() < 0.5 else chance.integers(start, len(holders) + 1))
-    return np.array(probes), np.array(holders), np.array(starts), np.array(stops)
+    return (
+        packed(np.array(probes), rule.layout),
+        packed(np.array(holders), rule.layout),
+        np.array(starts),
+        np.array(stops),
+    )

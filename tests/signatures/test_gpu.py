@@ -103,7 +103,7 @@ def test_every_rule_equals_the_cpu(name):
 
 
 @pytest.mark.usefixtures("any_gpu")
-@pytest.mark.parametrize("name", ["default", "words", "simhash"])
+@pytest.mark.parametrize("name", ["default", "format 1", "words", "simhash"])
 def test_the_real_geometry_equals_the_cpu_at_every_boundary(name):
     signer, geometry = open_signer(RULES[name], "gpu"), Geometry()
     edges = geometry.strip_bytes, geometry.strip_bytes * geometry.tile_strips

@@ -20,6 +20,10 @@ GOLDEN_TEXTS = [
 ]
 GOLDEN = {
     "default": (
+        [16753756227792585798, 1513484807599309886, 16307573330129686073],
+        "e093e91152a40c360e66d3abd4cc9f5b",
+    ),
+    "format 1": (
         [3182206934539146558, 695984099691056361, 1218070855074762479],
         "8651c78cb1e4e6f774b50e1235c1a882",
     ),
@@ -92,14 +96,24 @@ def test_nothing_is_lost_between_chunks(shingle):
     assert_follows_oracle(rule, texts)
 
 
-def test_a_text_that_fills_every_bin_equals_the_oracle():
-    assert_follows_oracle(Rule(), [mixed_text(1, 9000)])
+@pytest.mark.parametrize("name", ["default", "format 1"])
+def test_any_share_of_empty_bins_equals_the_oracle(name):
+    numbers = " ".join(map(str, range(2000)))
+    sizes = [*range(175, 183), *range(200, 4500, 150)]
+    assert_follows_oracle(RULES[name], [*(numbers[:size] for size in sizes), mixed_text(1, 9000)])
 
 
-@pytest.mark.parametrize("preset", GOLDEN)
-def test_golden_vectors(preset):
+@pytest.mark.parametrize("name", ["default", "format 1"])
+def test_a_long_text_of_few_shingles_keeps_its_reserves(name):
+    phrase = "over and over again, "
+    texts = [f"at first {phrase * before} between {phrase * 600} at last" for before in (1, 500)]
+    assert_follows_oracle(RULES[name], texts)
+
+
+@pytest.mark.parametrize("name", GOLDEN)
+def test_golden_vectors(name):
     """A failure here means that every stored corpus would stop matching new releases."""
-    assert golden_vector(Rule.preset(preset)) == GOLDEN[preset]
+    assert golden_vector(RULES.get(name) or Rule.preset(name)) == GOLDEN[name]
 
 
 def test_the_table_is_pinned():

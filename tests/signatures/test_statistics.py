@@ -7,7 +7,7 @@ import pytest
 
 from puffer_core.rule import Rule
 from puffer_core.signatures import open_signer
-from tests.signatures.support import sign
+from tests.signatures.support import RULES, sign, unpacked
 
 PAIRS = 3000
 SCRIPTS = {"Latin": (ord("a"), 26), "CJK": (0x4E00, 3000)}
@@ -49,20 +49,41 @@ def test_bands_collide_along_the_s_curve(preset, shingles, script):
 
 @pytest.mark.parametrize("script", SCRIPTS)
 @pytest.mark.parametrize("shingles", [3, 12, 100, 400, 1500])
-def test_agreement_is_unbiased_and_no_noisier_than_classic_minhash(shingles, script):
-    left, right, similarity = similar_pairs(Rule(), script, shingles, 0.6)
-    agree = sign(Rule(), left).signatures == sign(Rule(), right).signatures
-    expected = similarity + (1 - similarity) / 256
+@pytest.mark.parametrize("name", ["default", "format 1"])
+def test_agreement_is_unbiased_and_no_noisier_than_classic_minhash(name, shingles, script):
+    rule = RULES[name]
+    left, right, similarity = similar_pairs(rule, script, shingles, 0.6)
+    agree = unpacked(rule, sign(rule, left).signatures) == unpacked(rule, sign(rule, right).signatures)
+    expected = similarity + (1 - similarity) / 2**rule.bits
     assert_rate(agree, expected)
-    assert agree.mean(axis=1).var() <= 1.1 * expected * (1 - expected) / 128
+    assert agree.mean(axis=1).var() <= 1.1 * expected * (1 - expected) / rule.hashes
+    assert rule.similarity(agree.sum(axis=1)).mean() == pytest.approx(similarity, abs=0.005)
 
 
-@pytest.mark.parametrize("wanted", [0.75, 0.8, 0.85])
-def test_match_chance_is_what_happens(wanted):
-    rule = Rule()
-    left, right, similarity = similar_pairs(rule, "Latin", 3000, wanted)
+@pytest.mark.parametrize("characters", [100, 500, 2000])
+def test_distinct_texts_on_one_template_do_not_match(characters):
+    """Every pair is at Jaccard 0.65, where 128 whole hashes lose a tenth of so many texts."""
+    chance, count = np.random.default_rng(characters), 10_000
+    letters = chance.integers(ord("a"), ord("z") + 1, (count + 1, characters), np.uint8)
+    common = round((characters - 19) * 2 * 0.65 / 1.65) + 19
+    template, *own = (row.tobytes().decode() for row in letters)
+    # What follows the template must differ at once, or a few pairs would be more alike.
+    texts = [template[:common] + chr(0x4E00 + number) + text[common + 1 :] for number, text in enumerate(own)]
+    signatures, numbers = sign(Rule(), texts).signatures, np.arange(count)
+    found, _ = open_signer(Rule(), "cpu").first_matches(signatures, signatures, numbers * 0, numbers)
+    assert (found >= 0).sum() == 0
+
+
+@pytest.mark.parametrize("wanted", [0.76, 0.8, 0.84])
+@pytest.mark.parametrize(("name", "shingles"), [("default", 30), ("format 1", 3000)])
+def test_match_chance_is_what_happens(name, shingles, wanted):
+    """On texts whose hashes are nearly independent. In between, they are a little sharper than that."""
+    rule = RULES[name]
+    left, right, similarity = similar_pairs(rule, "Latin", shingles, wanted)
     ours, theirs = sign(rule, left), sign(rule, right)
-    verified = (ours.signatures == theirs.signatures).sum(axis=1) >= rule.needed
+    verified = (unpacked(rule, ours.signatures) == unpacked(rule, theirs.signatures)).sum(
+        axis=1
+    ) >= rule.needed
     assert_rate((ours.keys == theirs.keys).any(axis=1) & verified, rule.match_chance(similarity))
 
 

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import xxhash
 
 from puffer_core.signatures import open_signer
+from tests.signatures.support import unpacked
 
 
 def _in_order(release):
@@ -25,14 +26,14 @@ def expected_removals(rule, releases):
     documents = [one for release in releases for one in _in_order(release)]
     texts = pa.array([row["text"] for *_, row in documents], pa.string())
     keys, signatures = open_signer(rule, "cpu", rule.tokenizer_json()).sign(texts)
-    if rule.method == "simhash":
-        signatures = np.unpackbits(signatures, axis=1)
+    signatures = unpacked(rule, signatures)
+    by_chance = rule.hashes / 2**rule.bits if rule.method == "minhash" and rule.bits < 8 else 0
     removals = {release.name: [] for release in releases}
     for at, (name, path, number, row) in enumerate(documents):
         is_match = ((keys[:at] == keys[at]) & (keys[at] != 0)).any(axis=1)
-        agreement = (signatures[:at] == signatures[at]).sum(axis=1)
+        similarity = ((signatures[:at] == signatures[at]).sum(axis=1) - by_chance) / (rule.hashes - by_chance)
         if rule.verifies:
-            is_match &= agreement / signatures.shape[1] >= rule.verify - 1e-9
+            is_match &= similarity >= rule.verify - 1e-9
         earlier = np.flatnonzero(is_match).tolist()
         if not earlier:
             continue
@@ -42,7 +43,7 @@ def expected_removals(rule, releases):
         removal |= {"id": row["id"]} if "id" in row else {}
         removal |= dict(zip(("match_release", "match_file", "match_row"), documents[witness], strict=False))
         if rule.verifies:
-            removal["similarity"] = agreement[witness] / signatures.shape[1]
+            removal["similarity"] = similarity[witness]
         removals[name].append(removal)
     return {name: sorted(rows, key=lambda row: (row["file"], row["row"])) for name, rows in removals.items()}
 

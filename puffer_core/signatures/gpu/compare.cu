@@ -1,10 +1,21 @@
 // Verification. A block takes up to THREADS probes of one bucket, one to a thread and held in registers, and
 // passes the bucket's holders through shared memory a tile at a time.
 
-__device__ inline int unequal_positions(u32 left, u32 right) {
-    const u32 different = left ^ right;
-    if (SIMHASH) return __popc(different);
-    return __popc((((different & 0x7F7F7F7Fu) + 0x7F7F7F7Fu) | different) & 0x80808080u);
+__device__ inline int unequal_positions(const u32* left, const u32* right) {
+    int distance = 0;
+#pragma unroll
+    for (int word = 0; word < (PLANE_WORDS ? PLANE_WORDS : SIGNATURE_WORDS); word++) {
+        u32 different = left[word] ^ right[word];
+#if PLANE_WORDS
+#pragma unroll
+        for (int plane = 1; plane < BITS; plane++)
+            different |= left[plane * PLANE_WORDS + word] ^ right[plane * PLANE_WORDS + word];
+#else
+        different = (((different & 0x7F7F7F7Fu) + 0x7F7F7F7Fu) | different) & 0x80808080u;  // a bit a byte
+#endif
+        distance += __popc(different);
+    }
+    return distance;
 }
 
 // Block b takes the probes from first_probes[b] to first_probes[b + 1], which share their start.
@@ -36,10 +47,7 @@ extern "C" __global__ void find_first(
             tile[word] = holders[i64(start) * SIGNATURE_WORDS + word];
         __syncthreads();
         for (int holder = 0; found < 0 && holder < min(TILE_HOLDERS, stop - start); holder++) {
-            int distance = 0;
-#pragma unroll
-            for (int word = 0; word < SIGNATURE_WORDS; word++)
-                distance += unequal_positions(own[word], tile[holder * SIGNATURE_WORDS + word]);
+            const int distance = unequal_positions(own, tile + holder * SIGNATURE_WORDS);
             if (distance <= ALLOWED) found = start + holder, found_distance = distance;
         }
     }

@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from puffer_core.signatures import Signer, SigningRule
+from puffer_core.signatures.buffers import packed
 from puffer_core.signatures.cpu import CpuSigner
 from puffer_core.signatures.gpu import UnusableGpuError, count_gpus, log
 from puffer_core.signatures.gpu.device import Gpu
@@ -56,11 +57,14 @@ def _compares_alike(gpu: Signer, cpu: Signer, rule: SigningRule, geometry: Geome
     if not rule.signature_bytes:
         return True
     random = np.random.default_rng(0)
-    holders = random.integers(0, 256, (geometry.min_holders + 300, rule.signature_bytes), np.uint8)
+    layout = rule.layout
+    holders = random.integers(0, 1 << layout.bits, (geometry.min_holders + 300, layout.hashes), np.uint8)
     probes = holders[random.integers(0, len(holders), 100)]
-    # Flipping the low bit of a few bytes puts the probes on both sides of the threshold.
+    # Flipping one bit of a few hashes puts the probes on both sides of the threshold.
     flips = rule.hashes - rule.needed + np.arange(len(probes)) % 3 - 1
-    probes ^= np.arange(rule.signature_bytes) < flips[:, None]
+    flipped_bits = 1 << random.integers(0, layout.bits, probes.shape, np.uint8)
+    probes ^= flipped_bits * (np.arange(layout.hashes) < flips[:, None])
+    probes, holders = packed(probes, layout), packed(holders, layout)
     search = probes, holders, np.zeros(len(probes), np.int64), len(holders) - np.arange(len(probes))[::-1]
     return _equal(gpu.first_matches(*search), cpu.first_matches(*search))
 

@@ -91,7 +91,7 @@ class GpuSigner(CpuSigner):
         try:
             results = stream.download(stream.find_first(*window))
         except MemoryError:
-            on_cpu = Search(*window, search.bitwise, search.allowed, *np.full((2, len(probes)), -1, np.int64))
+            on_cpu = Search(*window, search.layout, search.allowed, *np.full((2, len(probes)), -1, np.int64))
             super()._search(on_cpu)
             results = np.column_stack([on_cpu.found, on_cpu.distances])
 

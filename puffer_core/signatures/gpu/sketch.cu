@@ -18,10 +18,12 @@ __device__ inline u32 count_votes(const Pair* shingles, const Span* spans, int s
 
 __device__ inline u32 least_reserve(const Pair* shingles, const Span* spans, int strips, int bin) {
     const u32 factor = reserve_factor(bin);
+    // Where the signature has planes, a reserve is made of one half of each hash.
+    const u32 shift = PLANE_WORDS ? bin % 2 * 16 : 0, mask = PLANE_WORDS ? 0xFFFFu : EMPTY;
     u32 least = EMPTY;
     for (int strip = 0; strip < strips; strip++)
         for (int at = spans[strip].first, stop = at + spans[strip].count; at < stop; at++)
-            least = min(least, factor * shingles[at].low + shingles[at].high);
+            least = min(least, (factor * (shingles[at].low >> shift) + (shingles[at].high >> shift)) & mask);
     return least;
 }
 
@@ -83,10 +85,15 @@ __device__ inline u64 band_key(const u64* sketch, int band) {
 }
 
 __device__ inline u8 signature_byte(const u64* sketch, int place) {
-    if (!SIMHASH) return u8(minhash_value(sketch, place));
+#if PLANE_WORDS
+    const int plane = place / (4 * PLANE_WORDS), first = place % (4 * PLANE_WORDS) * 8;
     u32 byte = 0;
-    for (int bit = 0; bit < 8; bit++) byte |= simhash_bit(sketch, 8 * place + bit) << bit;
+    for (int bin = first; bin < min(first + 8, HASHES); bin++)
+        byte |= (SIMHASH ? simhash_bit(sketch, bin) : minhash_value(sketch, bin) >> plane & 1) << bin % 8;
     return u8(byte);
+#else
+    return u8(minhash_value(sketch, place));
+#endif
 }
 
 // One thread for each key and each signature byte.

@@ -37,6 +37,8 @@ def kernel_source(rule: SigningRule, geometry: Geometry) -> str:
         "WORDS": int(rule.shingle == "word"),
         "SHINGLE_SIZE": size,
         "HASHES": rule.hashes,
+        "BITS": rule.layout.bits,
+        "PLANE_WORDS": rule.layout.plane_bytes // 4,
         "BANDS": rule.bands,
         "ROWS": rule.rows,
         "ALLOWED": rule.hashes - rule.needed,

@@ -63,7 +63,7 @@ class RemovalWriter:
         in_others = [(other, which) for other, (_, which) in zip(others, groups, strict=True)]
         columns["match_file"], columns["match_row"] = _places(in_others, match_positions)
         if attempt.rule.verifies:
-            columns["similarity"] = to_arrow(agreement / attempt.rule.hashes)
+            columns["similarity"] = to_arrow(attempt.rule.similarity(agreement))
         columns["position"] = to_arrow(positions)
         columns["match_commit"], columns["match_position"] = to_arrow(commits), to_arrow(match_positions)
 
@@ -88,7 +88,7 @@ def read_witnesses(store: Store, rule: Rule, chunk: Chunk) -> Witnesses:
     names = ["position", "match_commit", "match_position"]
     table = read_table(store, chunk.removals, [*names, *["similarity"] * rule.verifies])
     similarity = to_numpy(table["similarity"]) if rule.verifies else np.ones(len(table))
-    agreement = np.rint(similarity * rule.hashes).astype(np.int64)
+    agreement = np.rint(rule.agreement(similarity)).astype(np.int64)
     documents, commits, positions = (to_numpy(table[name]) for name in names)
     return Witnesses(documents, commits, positions, agreement)
 
