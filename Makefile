@@ -5,7 +5,7 @@ GPU_EXTRA ?= gpu
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints requirements.lock --editable
 
-.PHONY: run ui test test-airflow test-lowest lint bench gpu lock
+.PHONY: run ui test test-airflow test-lowest test-thorough lint bench gpu lock
 
 run: .venv/with-airflow  ## Run the ingest DAG on sample releases, on an embedded Airflow
 	$(BIN)/puffer airflow demo --home .demo
@@ -15,6 +15,9 @@ ui: .venv/with-airflow  ## Start the Airflow UI on loopback, and print its login
 
 test: .venv/with-tests
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+
+test-thorough:  ## The fault and race tests at every write and delete, where `make test` takes a share
+	PUFFER_TEST_THOROUGH=1 $(MAKE) test ARGS="tests/operations/test_faults.py tests/operations/test_races.py"
 
 lint: .venv/with-tests
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""Ingests on two Celery workers that share only an S3 server, kills one midway, and compares with threads.
+"""Ingests and withdraws on two Celery workers that share only S3, kills one, and compares with threads.
 
     python -m benchmarks.celery_cluster [--documents 140000] [--tasks 4]
 
@@ -29,7 +29,6 @@ from puffer_core.airflow.processes import Process, end_processes
 from puffer_core.airflow.sample import write_samples
 from tests.support.s3 import free_port, s3_server
 
-STAGES = ("sign", "dedup_internal", "screen_history", "write", "compact")
 CONFIG = """
 retry_seconds = 1
 maintenance_schedule = ""
@@ -108,8 +107,29 @@ def describe(run: DagRun) -> str:
     tasks = [task for task in run.tasks() if task["state"] == "success"]
     counts = Counter(task["task_id"] for task in tasks)
     retried = [f"{task['task_id']}[{task['map_index']}]" for task in tasks if task["try_number"] > 1]
-    shape = ", ".join(f"{counts[stage]} {stage}" for stage in STAGES)
+    shape = ", ".join(f"{count} {stage}" for stage, count in counts.items() if count > 1)
     return f"{run.id}: {shape}. Retried: {', '.join(retried) or 'none'}."
+
+
+def withdraw(airflow: EmbeddedAirflow, name: str) -> None:
+    run = airflow.client.trigger("puffer_withdraw", corpus="web", release=name, ask=False)
+    if run.wait() != "success":
+        sys.exit(f"Withdrawing {name} failed.")
+    shares = [task for task in run.tasks() if task["task_id"] in ("rescreen", "verify", "write")]
+    if not any(
+        one is not other and one["start_date"] <= other["start_date"] < one["end_date"]
+        for one in shares
+        for other in shares
+    ):
+        sys.exit("No two tasks of the withdrawal ran at once, so one worker may have done it all.")
+    print(describe(run), flush=True)
+
+
+def require_same(celery: Corpus, threads: Corpus, options: dict) -> None:
+    if contents(celery.url, options) != contents(threads.url):
+        sys.exit("Celery and threads gave different removals or files.")
+    if not celery.check().ok:
+        sys.exit("The corpus fails its check.")
 
 
 def main() -> None:
@@ -150,10 +170,11 @@ def main() -> None:
                 print(describe(run), flush=True)
             if all(task["try_number"] <= 1 for task in run.tasks()):
                 sys.exit("The worker died between two tasks, which shows nothing. Run with more --documents.")
-        if contents(f"{bucket}/corpus", s3.options) != contents(threads.url):
-            sys.exit("Celery and threads gave different removals or files.")
-        if not Corpus(f"{bucket}/corpus", s3.options).check().ok:
-            sys.exit("The corpus fails its check.")
+            require_same(Corpus(f"{bucket}/corpus", s3.options), threads, s3.options)
+            start_worker(airflow, "third")
+            withdraw(airflow, names[0])
+            threads.withdraw(names[0])
+            require_same(Corpus(f"{bucket}/corpus", s3.options), threads, s3.options)
         status = threads.status()
     print(
         f"Celery and threads gave the same removals and files: {status.kept:,} of {status.documents:,} kept."

@@ -9,6 +9,7 @@ from collections import Counter
 
 from benchmarks.common import header, key_stream, parser_with, row, run_yardstick, scratch, stage_times, timed
 from puffer_core import Corpus, Rule
+from puffer_core.stages.pipelines import ROUND
 
 WITHDRAWN = 4
 
@@ -25,6 +26,10 @@ def ingest(folder, options, documents, left_out=None):
             stages.update(took.result.seconds)
             seconds += took.seconds
     return corpus, seconds, stages
+
+
+def screening(seconds):
+    return sum(seconds[step.name] for step in ROUND)
 
 
 def main() -> None:
@@ -62,12 +67,12 @@ def main() -> None:
         row(
             documents,
             1000 * took["commit"],
-            took["rescreen"],
-            took["rewrite"],
+            screening(took),
+            took["write"],
             took.get("compact", 0.0),
             total,
         )
-    ratio = replay / (took["commit"] + took["rescreen"])
+    ratio = replay / (took["commit"] + screening(took))
     print(f"\nCommit and second screen: {ratio:.1f}x faster than the replay.")
 
 

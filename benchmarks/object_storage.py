@@ -47,14 +47,14 @@ def small_release(s3, documents):
         for first in range(0, documents, each):
             corpus.ingest_keys(key_rows(first, each), release=str(first))
     print(f"\n{documents:,} key rows in {HISTORY_RELEASES} releases took {len(requests):,} requests.")
-    stored = {f.path: f.size for f in corpus.site().store.walk("index")}
+    stored = {f.path: f.size for f in corpus.session().store.walk("index")}
     live = sum(n for s in corpus.status().segments for path, n in stored.items() if f"/{s.id}/" in path)
     header("100 documents, delay in ms", "seconds", "requests", "MB read", "of the live segments")
     for number, delay in enumerate((0, 0.03)):
         keys, fresh = key_rows(documents + 100 * number, 100), Corpus(url, s3.options)
         with delayed(delay) as requests:
             seconds = timed(fresh.ingest_keys, keys, release=f"small-{number}").seconds
-        read = fresh.site().store.traffic.bytes_read
+        read = fresh.session().store.traffic.bytes_read
         row(int(delay * 1000), seconds, len(requests), read / 1e6, f"{read / live:.1%}")
 
 

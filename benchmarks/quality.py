@@ -1,11 +1,11 @@
-"""Precision and recall of each preset against exact Jaccard, and what it loses of pages on one template.
+"""What each preset loses and what it leaves, by exact Jaccard: of real, drifting and templated pages.
 
     python -m benchmarks.quality [FOLDER] [--presets default fineweb ...]
 
 FOLDER holds one folder of Parquet files for each release, with a `text` column. Byte-identical copies are
 left out, since every rule finds them. The truth is exact Jaccard over 20-character shingles, the same for
 every preset, and uses none of the product's hashing. It takes about 20 bytes of memory for each character.
-Without FOLDER, only the template pages are measured.
+Without FOLDER, only the generated pages are measured.
 """
 
 import argparse
@@ -26,7 +26,8 @@ from puffer_core.reports.similarity import ExactSimilarity
 from puffer_core.rule import PRESETS
 
 TRUTH = ExactSimilarity(Rule(shingle="char", shingle_size=20))
-UNLIKE, ALIKE, NEARLY_SAME = 0.65, 0.8, 0.9
+UNLIKE, NEARLY_SAME = 0.7, 0.9
+DRIFTING_RELEASES, DRIFTING_PAGES = 100, 300
 TEMPLATE_PAGES = 20_000
 PAGE_CHARACTERS = 2_000
 TEMPLATE_SIMILARITIES = (0.5, 0.6, 0.65, 0.7, 0.75)
@@ -64,8 +65,8 @@ class Truth:
     def jaccard(self, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
         return _jaccard(self.shingles, self.starts, ours, theirs)
 
-    def best_earlier(self, lowest: float) -> np.ndarray:
-        """Each text's highest similarity to an earlier one, where that is at least `lowest`.
+    def pairs(self, lowest: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Every pair of texts at `lowest` or above, both ways round, and its similarity.
 
         Two such sets must share one of the first 1 - `lowest` of each, so this misses no pair.
         """
@@ -79,9 +80,10 @@ class Truth:
         fits = np.minimum(sizes[later], sizes[earlier]) + 1 >= lowest * np.maximum(
             sizes[later], sizes[earlier]
         )
-        best = np.zeros(len(sizes))
-        np.maximum.at(best, later[fits], self.jaccard(later[fits], earlier[fits]))
-        return best
+        later, earlier = later[fits], earlier[fits]
+        near = (similarity := self.jaccard(later, earlier)) >= lowest
+        later, earlier, similarity = later[near], earlier[near], similarity[near]
+        return np.append(later, earlier), np.append(earlier, later), np.tile(similarity, 2)
 
 
 @numba.njit
@@ -98,51 +100,53 @@ def _jaccard(shingles, starts, ours, theirs):
     return out
 
 
-def removals(rule: Rule, releases: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
-    """Removed documents and their witnesses, numbered through the releases."""
-    starts = np.cumsum([0, *map(len, releases)])
-    removed, witnesses = [], []
+def removals(rule: Rule, releases: list[list[str]]) -> np.ndarray:
+    """The removed documents, numbered through the releases."""
+    removed, start = [], 0
     with tempfile.TemporaryDirectory() as scratch:
         corpus = Corpus(Path(scratch, "corpus"), rule=rule)
         for number, texts in enumerate(releases):
             pq.write_table(pa.table({"text": texts}), file := Path(scratch, f"{number}.parquet"))
             corpus.ingest(file, release=str(number), publish=False)
-            for row in corpus.removals(str(number)).to_table().to_pylist():
-                removed.append(starts[number] + row["row"])
-                witnesses.append(starts[int(row["match_release"])] + row["match_row"])
-    return np.array(removed, int), np.array(witnesses, int)
+            removed.append(start + corpus.removals(str(number)).to_table(["row"])["row"].to_numpy())
+            start += len(texts)
+    return np.concatenate(removed)
 
 
-def corpus_rows(folder: Path, rules: dict[str, Rule]) -> Iterator[list[str]]:
-    releases = distinct_releases(folder)
-    truth = Truth([text for texts in releases for text in texts])
-    best = truth.best_earlier(ALIKE)
-    print(
-        f"{len(best):,} distinct documents: {(best >= NEARLY_SAME).sum():,} have an earlier one at "
-        f"{NEARLY_SAME} or above, and {(best >= ALIKE).sum():,} at {ALIKE} or above.\n"
-    )
-    yield [
-        "preset",
-        "removed",
-        f"precision at {ALIKE}",
-        f"witness below {UNLIKE}",
-        f"recall at {NEARLY_SAME}",
-        f"recall at {ALIKE}",
-    ]
+def corpus_rows(releases: list[list[str]], rules: dict[str, Rule]) -> Iterator[list[str]]:
+    texts = [text for texts in releases for text in texts]
+    ours, theirs, similarity = Truth(texts).pairs(UNLIKE)
+    print(f"{len(texts):,} distinct documents in {len(releases)} releases.\n")
+    yield ["preset", "removed", f"with no kept one at {UNLIKE}", "kept", f"with a kept one at {NEARLY_SAME}"]
     for name, rule in rules.items():
-        removed, witnesses = removals(rule, releases)
-        to_witness, is_removed = truth.jaccard(removed, witnesses), np.isin(np.arange(len(best)), removed)
-        shares = [best[removed] >= ALIKE, to_witness < UNLIKE]
-        shares += [is_removed[best >= lowest] for lowest in (NEARLY_SAME, ALIKE)]
-        yield [name, f"{len(removed):,}", *(f"{share.mean():.2%}" for share in shares)]
+        is_kept, nearest_kept = (
+            ~np.isin(np.arange(len(texts)), removals(rule, releases)),
+            np.zeros(len(texts)),
+        )
+        np.maximum.at(nearest_kept, ours[is_kept[theirs]], similarity[is_kept[theirs]])
+        lost, left = nearest_kept[~is_kept] < UNLIKE, nearest_kept[is_kept] >= NEARLY_SAME
+        yield [name, f"{len(lost):,}", f"{lost.mean():.3%}", f"{len(left):,}", f"{left.mean():.3%}"]
+
+
+def vocabulary_of(chance: random.Random) -> list[str]:
+    return ["".join(chance.choices(string.ascii_lowercase, k=chance.randint(2, 9))) for _ in range(50_000)]
+
+
+def drifting_releases() -> list[list[str]]:
+    """In each release, every page has had a run of up to 12 of its 300 words rewritten."""
+    vocabulary = vocabulary_of(chance := random.Random(0))
+    pages, releases = [chance.choices(vocabulary, k=300) for _ in range(DRIFTING_PAGES)], []
+    for _ in range(DRIFTING_RELEASES):
+        for page in pages:
+            at, length = chance.randrange(288), chance.randint(1, 12)
+            page[at : at + length] = chance.choices(vocabulary, k=length)
+        releases.append([" ".join(page) for page in pages])
+    return releases
 
 
 def template_pages(similarity: float, seed: int) -> list[str]:
     """Each page has the same header and footer around words of its own."""
-    chance = random.Random(seed)
-    vocabulary = [
-        "".join(chance.choices(string.ascii_lowercase, k=chance.randint(2, 9))) for _ in range(50_000)
-    ]
+    vocabulary = vocabulary_of(chance := random.Random(seed))
 
     def words(characters: int) -> str:
         return " ".join(chance.choices(vocabulary, k=characters // 5))[:characters]
@@ -159,7 +163,7 @@ def template_rows(rules: dict[str, Rule]) -> Iterator[list[str]]:
     measured = [np.mean([TRUTH(*pages[:2]) for pages in alike]) for alike in sites]
     yield ["preset", *(f"lost at {similarity:.2f}: mean (range)" for similarity in measured)]
     for name, rule in rules.items():
-        lost = [[len(removals(rule, [pages])[0]) / len(pages) for pages in alike] for alike in sites]
+        lost = [[len(removals(rule, [pages])) / len(pages) for pages in alike] for alike in sites]
         yield [name, *(f"{np.mean(each):.3%} ({min(each):.2%} to {max(each):.2%})" for each in lost)]
 
 
@@ -178,9 +182,11 @@ def main() -> None:
     parser.add_argument("--thresholds", nargs="*", default=[0.7, 0.9], type=float, help="rules to add")
     options = parser.parse_args()
     rules = {name: Rule.preset(name) for name in options.presets}
+    rules |= {"--chains": Rule(chains=True)}
     rules |= {f"--threshold {value}": Rule.from_options(threshold=value) for value in options.thresholds}
     if options.folder:
-        print_table(corpus_rows(options.folder, rules))
+        print_table(corpus_rows(distinct_releases(options.folder), rules))
+    print_table(corpus_rows(drifting_releases(), rules))
     print_table(template_rows(rules))
 
 

@@ -2,55 +2,74 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from msgspec.structs import replace
 
-from puffer_core.index.manifest import Manifest
+from puffer_core.catalog.manifest import Manifest
+from puffer_core.catalog.records import ReleaseRecord
+from puffer_core.catalog.snapshots import ListedFile, live_files, snapshot_files
+from puffer_core.execution import driver
+from puffer_core.execution.budget import Budget
+from puffer_core.execution.monitor import Progress
+from puffer_core.execution.session import Address, Session
 from puffer_core.index.tiers import due_merges
-from puffer_core.operations import upkeep
-from puffer_core.operations.creation import Wanted, ensure_corpus, require_settings
+from puffer_core.operations.compact import compact, protect
+from puffer_core.operations.creation import ExpectedSettings, ensure_corpus, require_settings
+from puffer_core.operations.exclude import Exclude, Lift
 from puffer_core.operations.gc import collect
+from puffer_core.operations.publish import is_published
+from puffer_core.operations.receipts import receipt_of
+from puffer_core.operations.reorder import Reorder
+from puffer_core.operations.snapshot import describe_snapshot, take_snapshot
+from puffer_core.operations.withdraw import Withdraw
 from puffer_core.options import (
-    ChangeOptions,
+    ChangesOptions,
     CompactOptions,
+    ExcludeOptions,
     ExplainOptions,
     GcOptions,
     IngestOptions,
     KeysOptions,
+    LabelsOptions,
+    LiftOptions,
     Location,
+    ReorderOptions,
     RepairOptions,
     ReportOptions,
     Runner,
+    SnapshotOptions,
     WithdrawOptions,
     parse_size,
 )
 from puffer_core.results import (
     CheckReport,
     CompactReport,
+    ExcludeReport,
     GcReport,
     IngestReport,
+    LiftReport,
+    ReorderReport,
     RepairReport,
+    SnapshotReport,
     Status,
     WithdrawReport,
 )
 from puffer_core.rule import Rule
-from puffer_core.stages.attempt import Budget
-from puffer_core.stages.publish import is_published
-from puffer_core.stages.release.records import ReleaseRecord
-from puffer_core.stages.site import Address, Progress, Site
+from puffer_core.signatures import open_signer
 from puffer_core.storage import Sources, StorageOptions
 
 if TYPE_CHECKING:
     import pyarrow.dataset
 
-    from puffer_core.reports.results import CorpusReport, Explanation
+    from puffer_core.reports.results import Changes, CorpusReport, Explanation, LabelsReport
 
 Keywords = ParamSpec("Keywords")
 Options = TypeVar("Options")
 Result = TypeVar("Result")
-Change = TypeVar("Change", IngestReport, WithdrawReport)
+Change = TypeVar("Change", IngestReport, WithdrawReport, ReorderReport, ExcludeReport, LiftReport)
 
 
 def _taking(
@@ -76,7 +95,7 @@ def _taking(
 class Corpus:
     """A corpus at a path or an fsspec URL. `create`, or the first ingest, makes it.
 
-    `rule`, `keep_removed` and `fanout` are fixed then; naming others for an existing corpus is an error.
+    `rule`, `keep_removed`, `fanout` and `newest_wins` are fixed then; naming others later is an error.
     Inputs are read with `input_storage_options`, or else with `storage_options`.
     `progress` is called with a stage's name, how much is done, and the total if it is known.
     """
@@ -89,174 +108,239 @@ class Corpus:
         rule: Rule | None = None,
         keep_removed: bool | None = None,
         fanout: int | None = None,
+        newest_wins: bool | None = None,
         input_storage_options: StorageOptions | None = None,
         cache_dir: Location | None = None,
         cache_size: str | int = "10GB",
         progress: Progress | None = None,
     ) -> None:
         self.url = Sources.normalise(url)
-        self.wanted = Wanted(rule, keep_removed, fanout)
+        self.expected = ExpectedSettings(rule, keep_removed, fanout, newest_wins)
         inputs = storage_options if input_storage_options is None else input_storage_options
         cache = Sources.normalise(cache_dir) if cache_dir else None
         self._address = Address(self.url, storage_options, inputs, cache, parse_size(cache_size))
-        self._shelf, self._progress = self._address.open(), progress
-        if self.wanted != Wanted() and (head := (site := self.site()).log.find_head()):
-            require_settings(site, head, self.wanted)
+        self._metadata, self._progress = self._address.open(), progress
+        if self.expected != ExpectedSettings() and (head := (session := self.session()).log.find_head()):
+            require_settings(session, head, self.expected)
 
     def __repr__(self) -> str:
         return f"Corpus({self.url!r})"
 
-    def site(self) -> Site:
+    def session(self) -> Session:
         """For interfaces that call the stages themselves. Not part of the stable API."""
-        return Site(self._address, self._shelf, self._progress)
+        return Session(self._address, self._metadata, self._progress)
 
     def create(self) -> bool:
         """Make the corpus unless it exists, and say whether this call did."""
-        return ensure_corpus(self.site(), self.wanted)
+        return ensure_corpus(self.session(), self.expected)
 
     def exists(self) -> bool:
-        return self.site().log.exists()
+        return self.session().log.exists()
 
     @property
     def rule(self) -> Rule:
-        head = self.site().log.find_head()
-        return head.settings.rule if head else self.wanted.rule or Rule()
+        head = self.session().log.find_head()
+        return head.settings.rule if head else self.expected.rule or Rule()
 
     @_taking(IngestOptions)
     def ingest(self, options: IngestOptions) -> IngestReport:
         """Deduplicate a release against itself and all before it, and publish the rows that it keeps."""
-        from puffer_core.operations.ingest import ingest
+        from puffer_core.operations.ingest import Ingest
 
-        site = self.site()
-        return self._compacted(site, ingest(site, options, self.wanted), options, options.runner)
+        if options.device == "gpu" and not options.runner:
+            open_signer(Rule(), options.device)  # fails before anything is created
+        ingest = Ingest(session := self.session(), options, self.expected)
+        if options.output:
+            from puffer_core.reports.rows import require_unused
+            from puffer_core.reports.sample import write_sample
+
+            output = require_unused(session, os.fspath(options.output))
+            ingest.show = functools.partial(write_sample, session, output, options.release)
+        return _changed(ingest, options.runner)
 
     @_taking(KeysOptions)
     def ingest_keys(self, options: KeysOptions) -> IngestReport:
         """Take in band keys computed elsewhere: (documents, bands) uint64, or an iterable of such batches."""
-        from puffer_core.operations.ingest import ingest_keys
+        from puffer_core.operations.ingest import IngestKeys
 
-        site = self.site()
-        return self._compacted(site, ingest_keys(site, options, self.wanted), options)
+        return _changed(IngestKeys(self.session(), options, self.expected))
 
     @_taking(WithdrawOptions)
     def withdraw(self, options: WithdrawOptions) -> WithdrawReport:
         """Take a release out as if it had never come, and bring back what later releases lost to it."""
-        from puffer_core.operations.withdraw import withdraw
+        return _changed(Withdraw(self.session(), options), options.runner)
 
-        site = self.site()
-        return self._compacted(site, withdraw(site, options), options)
+    @_taking(ReorderOptions)
+    def reorder(self, options: ReorderOptions) -> ReorderReport:
+        """Give releases another priority, as if they had come with it."""
+        return _changed(Reorder(self.session(), options), options.runner)
+
+    @_taking(ExcludeOptions)
+    def exclude(self, options: ExcludeOptions) -> ExcludeReport:
+        """Hold rows out of every release, past and future: for a takedown, an opt-out or a benchmark."""
+        return _changed(Exclude(self.session(), options), options.runner)
+
+    @_taking(LiftOptions)
+    def lift(self, options: LiftOptions) -> LiftReport:
+        """End an exclusion, and bring back the rows that nothing else holds out."""
+        return _changed(Lift(self.session(), options), options.runner)
+
+    @_taking(SnapshotOptions)
+    def snapshot(self, options: SnapshotOptions) -> SnapshotReport:
+        """Pin the published files under a name, at URLs that only an erasure ever changes."""
+        return take_snapshot(self.session(), options)
+
+    def files(self, snapshot: str | None = None) -> list[str]:
+        """The URLs of the files that hold kept rows, in the order of the corpus."""
+        return [f"{self.url}/{file.blob.path}" for file in self._listed(self.session(), snapshot)]
+
+    def dataset(self, snapshot: str | None = None) -> "pyarrow.dataset.Dataset":
+        """The kept rows of Parquet and Arrow files, with a `release` column and every column of any file."""
+        from puffer_core.reports.dataset import dataset_of
+
+        session = self.session()
+        return dataset_of(session.store, self._listed(session, snapshot))
+
+    @_taking(ChangesOptions)
+    def changes(self, options: ChangesOptions) -> "Changes":
+        """The files that are new, changed or gone since a snapshot; with `output`, also their documents."""
+        from puffer_core.reports.changes import changes
+
+        return changes(self.session(), options)
+
+    @_taking(LabelsOptions)
+    def labels(self, options: LabelsOptions) -> "LabelsReport":
+        """Write every input row's fate, kept copy and cluster size."""
+        from puffer_core.reports.labels import Labels
+
+        return driver.run(Labels(self.session(), options), options.runner)
 
     def removals(self, release: str) -> "pyarrow.dataset.Dataset":
         """One row for each removed document, with its witness."""
         import pyarrow.dataset
 
-        from puffer_core.stages.release.removals import schema_of
+        from puffer_core.catalog.removals import schema_of
 
-        site = self.site()
+        session = self.session()
 
         def open_lists(head: Manifest) -> "pyarrow.dataset.Dataset":
-            record = site.record(upkeep.require_release(head, release).record)
+            record = session.record(head.require(release).record)
             blobs = [chunk.removals for chunk in record.chunks if chunk.removals]
             # Arrow reads these itself, and would not notice a flipped bit.
-            for blob, is_intact in zip(blobs, site.store.each(site.store.holds, blobs), strict=True):
+            for blob, is_intact in zip(blobs, session.store.each(session.store.holds, blobs), strict=True):
                 if not is_intact:
-                    raise site.store.damaged(blob.path, "is missing or damaged")
-            system, paths = site.store.arrow_files([blob.path for blob in blobs])
+                    raise session.store.damaged(blob.path, "is missing or damaged")
+            system, paths = session.store.arrow_files([blob.path for blob in blobs])
             return pyarrow.dataset.dataset(paths, schema_of(head.settings.rule, record), "parquet", system)
 
-        return site.on_head(open_lists)
+        return session.on_head(open_lists)
 
     @_taking(ExplainOptions)
     def explain(self, options: ExplainOptions) -> "Explanation":
         """Why a document was kept or removed, or what a text matches."""
         from puffer_core.reports.explain import explain
 
-        return explain(self.site(), options)
+        return explain(self.session(), options)
 
     @_taking(ReportOptions)
     def report(self, options: ReportOptions) -> "CorpusReport":
         """What was removed and why, in figures and samples; with `output`, also as one HTML file."""
         from puffer_core.reports.report import report
 
-        return report(self.site(), options)
+        return report(self.session(), options)
 
     def provenance(self, release: str) -> ReleaseRecord:
         """A release's stored record: each input with its digest, the device, the code version and the run."""
-        site = self.site()
-        return site.on_head(lambda head: site.record(upkeep.require_release(head, release).record))
+        session = self.session()
+        return session.on_head(lambda head: session.record(head.require(release).record))
 
     def status(self, *, full_history: bool = False) -> Status:
-        site = self.site()
+        session = self.session()
 
         def describe(head: Manifest) -> Status:
+            pending = [entry.release for entry in head.unpublished]
             return Status(
                 corpus=self.url,
                 manifest_version=head.version,
                 rule=head.settings.rule,
                 keep_removed=head.settings.keep_removed,
                 fanout=head.settings.fanout,
+                newest_wins=head.settings.newest_wins,
                 documents=sum(release.documents for release in head.releases),
                 kept=sum(release.kept for release in head.releases if release.has_files),
+                excluded=sum(release.excluded for release in head.releases),
+                exclusions=session.store.each(functools.partial(receipt_of, session), head.exclusions),
                 owed=sum(release.owed for release in head.releases),
-                releases=list(head.releases),
+                releases=head.in_order,
                 withdrawals=list(head.withdrawals),
+                snapshots=[describe_snapshot(session, one) for one in head.snapshots],
                 segments=head.segments,
                 compaction_due=bool(due_merges(head)),
-                unpublished=[u.release for u in head.unpublished if not is_published(site, head, u.release)],
-                history=site.log.history() if full_history else list(head.commits),
+                unpublished=[name for name in pending if not is_published(session, head, name)],
+                history=session.log.history() if full_history else list(head.commits),
             )
 
-        return site.on_head(describe)
+        return session.on_head(describe)
 
     def protect(self, release: str) -> None:
         """Keep a release's segment out of compaction, so that withdrawing it splits nothing."""
-        upkeep.protect(self.site(), release, True)
+        protect(self.session(), release, True)
 
     def unprotect(self, release: str) -> None:
-        upkeep.protect(self.site(), release, False)
+        protect(self.session(), release, False)
 
     @_taking(CompactOptions)
     def compact(self, options: CompactOptions) -> CompactReport:
         """Merge the segments of every full tier. Ingest and withdraw do this themselves."""
-        site = self.site()
-        before = len(site.log.head().segments)
-        merges = upkeep.compact(site, Budget.of(options), options.everything, options.runner)
-        head = site.log.head()
+        session = self.session()
+        before = len(session.log.head().segments)
+        merges = compact(session, Budget.of(options), options.everything, options.runner)
+        head = session.log.head()
         return CompactReport(
             merges=merges,
             segments_before=before,
             segments_after=len(head.segments),
             manifest_version=head.version,
-            traffic=site.traffic,
+            traffic=session.traffic,
         )
 
     def check(self) -> CheckReport:
         """Verify every checksum, and that the manifest, segments, removals and published files agree."""
         from puffer_core.operations.check import check
 
-        return check(self._uncached_site())
+        return check(self.uncached_session())
 
     @_taking(RepairOptions)
     def repair(self, options: RepairOptions) -> RepairReport:
         """Finish whatever is unfinished, and rebuild whatever is damaged."""
         from puffer_core.operations.repair import repair
 
-        return repair(self._uncached_site, options)
+        return repair(self.uncached_session, options)
 
     @_taking(GcOptions)
     def gc(self, options: GcOptions) -> GcReport:
         """Free superseded and abandoned objects, and all that is left of withdrawn releases."""
-        site = self._uncached_site()
-        return replace(collect(site, options), traffic=site.traffic)
-
-    def _uncached_site(self) -> Site:
-        return Site(replace(self._address, cache_dir=None), progress=self._progress)
+        session = self.uncached_session()
+        return replace(collect(session, options), traffic=session.traffic)
 
     @staticmethod
-    def _compacted(
-        site: Site, report: Change, options: ChangeOptions, runner: Runner | None = None
-    ) -> Change:
-        if not options.dry_run:
-            merges = upkeep.compact(site, Budget.of(options), runner=runner)
-            report = replace(report, merges=merges, manifest_version=site.log.seen().version)
-        return replace(report, seconds=report.seconds | site.seconds, traffic=site.traffic)
+    def _listed(session: Session, snapshot: str | None) -> list[ListedFile]:
+        def listed(head: Manifest) -> list[ListedFile]:
+            if snapshot is None:
+                return live_files(session.metadata, head)
+            return snapshot_files(session.metadata, head.require_snapshot(snapshot))
+
+        return session.on_head(listed)
+
+    def uncached_session(self) -> Session:
+        """One that reads everything from the store. Not part of the stable API."""
+        return Session(replace(self._address, cache_dir=None), progress=self._progress)
+
+
+def _changed(operation: driver.Operation[Change], runner: Runner | None = None) -> Change:
+    """Carry out a change, and then any compaction that is due."""
+    session, report = operation.session, driver.run(operation, runner)
+    if not operation.dry_run:
+        merges = compact(session, operation.budget, runner=runner)
+        report = replace(report, merges=merges, manifest_version=session.log.seen().version)
+    return replace(report, seconds=report.seconds | session.monitor.seconds, traffic=session.traffic)

@@ -18,6 +18,14 @@ Scorer = Callable[[list[str]], Sequence[float]]
 
 MIN_MEMORY = 32_000_000
 MAX_NAME_BYTES = 200
+# The kind of exclusion that each option makes.
+_KINDS = {
+    "ids": "ids",
+    "copies_of": "copies",
+    "values": "values",
+    "domains": "domains",
+    "passages": "passages",
+}
 
 
 class Runner(Protocol):
@@ -65,6 +73,15 @@ def locations(given: Location | Iterable[Location]) -> list[str]:
     return [os.fspath(one) for one in several]
 
 
+def names(given: str | Iterable[str]) -> list[str]:
+    """One name or several, each once."""
+    several = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for one in several:
+        if not isinstance(one, str) or not one or re.search("[\ud800-\udfff]", one):
+            raise UsageError(f"{one!r} is not a name.")
+    return list(dict.fromkeys(several))
+
+
 def load_scorer(name: str | None) -> Scorer | None:
     """Imports and so runs code: `name` must come from an operator, never from a form or a corpus."""
     if not name:
@@ -78,7 +95,7 @@ def load_scorer(name: str | None) -> Scorer | None:
     return function
 
 
-def require_name(name: object) -> None:
+def require_name(name: object, what: str = "a release") -> None:
     """A release's name is also the name of its folder."""
     if (
         not isinstance(name, str)
@@ -88,7 +105,7 @@ def require_name(name: object) -> None:
         or len(name.encode()) > MAX_NAME_BYTES
     ):
         raise UsageError(
-            f"{name!r} cannot name a release. A name is text of 1 to {MAX_NAME_BYTES} bytes, with no slash, "
+            f"{name!r} cannot name {what}. A name is text of 1 to {MAX_NAME_BYTES} bytes, with no slash, "
             "no control character and no space at either end."
         )
 
@@ -101,7 +118,12 @@ class _Checked:
             if get_origin(kind) is Literal and value not in get_args(kind):
                 raise UsageError(f"{name} must be one of {', '.join(get_args(kind))}; got {value!r}.")
             is_plain = kind in (bool, str) or (get_origin(kind) is UnionType and type(None) in get_args(kind))
-            if is_plain and not isinstance(value, kind):
+            if (
+                is_plain
+                and kind != Location | None
+                and not isinstance(value, kind)
+                and not (kind == float | None and type(value) is int)
+            ):
                 raise UsageError(f"{name} must be {getattr(kind, '__name__', kind)}; got {value!r}.")
 
 
@@ -139,12 +161,8 @@ class _Scoring(_Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ChangeOptions(ReadingInputs, Resources):
+class CommitOptions(Resources):
     dry_run: bool = option("Report what would happen, and change nothing.", False)
-    restore: bool = option(
-        "Bring back documents that were lost to a release that goes. Otherwise they stay owed until repair.",
-        True,
-    )
     run_id: str | None = None  # a run commits once, however often it is started
 
     def __post_init__(self) -> None:
@@ -156,14 +174,40 @@ class ChangeOptions(ReadingInputs, Resources):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ChangeOptions(ReadingInputs, CommitOptions):
+    restore: bool = option(
+        "Bring back documents that stop being removed. Otherwise they stay owed until repair.", True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Erasing(_Checked):
+    confirm: bool = option("Go ahead though it erases over 1,000 published rows and over 5% of them.", False)
+
+
+@dataclass(frozen=True, kw_only=True)
 class AddOptions(ChangeOptions):
     release: str = option("The release's name. Its kept rows go to data/NAME/.")
     replace: bool = option("Withdraw a different release of this name, in the same commit.", False)
     protect: bool = option("Never merge its segment with others, so that withdrawing it stays cheap.", False)
 
+    priority: int = option("Releases of a higher priority come first, and their copy is the one kept.", 0)
+    against: str | Sequence[str] = option(
+        "Screen it only against releases whose names match this glob, or none. By default, against all.", ()
+    )
+
     def __post_init__(self) -> None:
         require_name(self.release)
         super().__post_init__()
+        _require_priority(self.priority)
+        if "none" in (globs := names(self.against)) and len(globs) > 1:
+            raise UsageError("against takes globs, or none, but not both.")
+
+    @property
+    def scope(self) -> tuple[str, ...] | None:
+        """`against`, as a release stores it."""
+        globs = names(self.against)
+        return tuple(sorted({*globs} - {"none"})) if globs else None
 
 
 @dataclass(frozen=True)
@@ -178,13 +222,16 @@ class IngestOptions(AddOptions, _Scoring):
     quality_column: str | None = option("A column of scores: within the release, the best copy stays.", None)
     bad_rows: Literal["error", "quarantine"] = option("Stop at a malformed row, or set it aside.", "error")
     publish: bool = option(
-        "Publish the kept rows. Turn it off for an evaluation set that later releases must not repeat.", True
+        "Publish the kept rows. Turn it off to only mark duplicates, which labels then lists.", True
     )
     runner: Runner | None = None
+    output: Location | None = None  # in a dry run, a folder for the removal list and a report
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _require_columns(self.text_column)
+        if self.output and not self.dry_run:
+            raise UsageError("output goes with dry_run. After a real ingest, use labels or report.")
         if self.quality_column and self.quality_function:
             raise UsageError("Scores come from quality_column or from quality_function, not from both.")
 
@@ -200,17 +247,125 @@ class KeysOptions(AddOptions):
 
 
 @dataclass(frozen=True)
-class WithdrawOptions(ChangeOptions):
-    release: str = option("The release to withdraw.")
+class WithdrawOptions(ChangeOptions, _Erasing):
+    release: str | Sequence[str] = option("The releases to withdraw.", ())
     _: KW_ONLY
-    block: bool = option("Take it down: its files go and its keys stay, so no copy comes back.", False)
+    matching: str | Sequence[str] = option("Also every release whose name matches this glob.", ())
+    block: bool = option("Take it down: erase its text and every copy of it, now and in future.", False)
     unblock: bool = option("Withdraw a release that was blocked, which lets its copies back in.", False)
     reason: str | None = option("Why, for the record.", None)
+    runner: Runner | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.block and self.unblock:
             raise UsageError("Give block or unblock, not both.")
+        if not names(self.release) + names(self.matching):
+            raise UsageError("Name a release to withdraw, or give a glob as matching.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExcludeOptions(CommitOptions, _Erasing):
+    name: str = option("The exclusion's name, by which it can be lifted.")
+    ids: Location | Sequence[Location] = option(
+        "A list of ids: erase those rows, and every copy of them.", ()
+    )
+    copies_of: Location | Sequence[Location] = option("Files of documents: erase every copy of them.", ())
+    values: Location | Sequence[Location] = option(
+        "A list: erase the rows that have one of these in column.", ()
+    )
+    domains: Location | Sequence[Location] = option(
+        "A list of hosts: erase the rows whose URL in column is on one.", ()
+    )
+    passages: Location | Sequence[Location] = option(
+        "A benchmark's files: hold out documents that contain an item.", ()
+    )
+    column: str | None = option("The column that values or domains are looked for in.", None)
+    text_column: str | Sequence[str] = option("The columns of text in copies_of or passages.", "text")
+    id_column: str | None = option("The column that names an item of passages. By default, id.", None)
+    threshold: float | None = option(
+        "The share of an item that a document must contain. By default 0.8.", None
+    )
+    reason: str | None = option("Why, for the record.", None)
+    runner: Runner | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_name(self.name, "an exclusion")
+        _require_columns(self.text_column)
+        if self.name.startswith("block:"):
+            raise UsageError("Names that start with block: are those of blocked releases. Choose another.")
+        if sum(bool(locations(getattr(self, name))) for name in _KINDS) != 1:
+            raise UsageError(f"Give one of: {', '.join(_KINDS)}.")
+        if (self.kind in ("values", "domains")) != bool(self.column):
+            raise UsageError("Give column with values or domains, and with nothing else.")
+        if self.threshold is not None and not (self.kind == "passages" and 0 < self.threshold <= 1):
+            raise UsageError("threshold goes with passages, and is a share: above 0 and at most 1.")
+        if self.kind not in ("copies", "passages") and (
+            names(self.text_column) != ["text"] or self.id_column
+        ):
+            raise UsageError("text_column and id_column go with copies_of or passages.")
+
+    @property
+    def kind(self) -> Any:
+        return next(kind for name, kind in _KINDS.items() if locations(getattr(self, name)))
+
+    @property
+    def given(self) -> list[str]:
+        return [location for name in _KINDS for location in locations(getattr(self, name))]
+
+
+@dataclass(frozen=True)
+class LiftOptions(ChangeOptions):
+    name: str = option("The exclusion to end.")
+    _: KW_ONLY
+    reason: str | None = option("Why, for the record.", None)
+    runner: Runner | None = None
+
+
+@dataclass(frozen=True)
+class ReorderOptions(ChangeOptions):
+    release: str | Sequence[str] = option("The releases to move.")
+    _: KW_ONLY
+    priority: int = option("Their new priority. Higher ones come first.")
+    reason: str | None = option("Why, for the record.", None)
+    runner: Runner | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_priority(self.priority)
+        if not names(self.release):
+            raise UsageError("Name a release to move.")
+
+
+@dataclass(frozen=True)
+class SnapshotOptions(_Checked):
+    name: str = option("The snapshot's name.")
+    _: KW_ONLY
+    matching: str | Sequence[str] = option("Only the releases whose names match this glob.", ())
+    delete: bool = option("Delete the snapshot instead. gc then frees its files.", False)
+    dry_run: bool = option("Report what would happen, and change nothing.", False)
+    reason: str | None = option("Why, for the record.", None)
+    run_id: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_name(self.name, "a snapshot")
+        names([*names(self.matching), *filter(None, [self.reason])])
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangesOptions(_Checked):
+    since: str = option("The snapshot to compare with.")
+    until: str | None = option("Compare it with this snapshot, and not with the live corpus.", None)
+    output: Location | None = option("A new folder, for the documents that came and went.", None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelsOptions(Resources):
+    output: Location = option("A new folder, for a Parquet file of labels for each input file.")
+    snapshot: str | None = option("Label the corpus as it was at this snapshot.", None)
+    runner: Runner | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -275,6 +430,11 @@ def _require_columns(given: object) -> None:
         raise UsageError(f"text_column names a column twice: {given!r}.")
     if re.search("[\ud800-\udfff]", "".join(names)):
         raise UsageError("text_column is not valid UTF-8.")
+
+
+def _require_priority(priority: object) -> None:
+    if type(priority) is not int or abs(priority) >= 2**63:
+        raise UsageError(f"priority must be a whole number that fits 64 bits; got {priority!r}.")
 
 
 def _require_at_least(lowest: int, **counts: int) -> None:

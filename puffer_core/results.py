@@ -1,10 +1,11 @@
 """What operations return. `--json` and the DAGs' XCom show the same fields."""
 
+from collections import Counter
 from typing import Any, Literal
 
 import msgspec
 
-from puffer_core.index.manifest import Commit, Release, SegmentRef, Withdrawal
+from puffer_core.catalog.manifest import Commit, ExclusionKind, Release, SegmentRef, Withdrawal
 from puffer_core.rule import Rule
 from puffer_core.storage import Traffic
 
@@ -17,14 +18,93 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Restoration(Report, frozen=True, kw_only=True):
-    """What taking a release out does to the later ones."""
+    """What a change does to the other releases."""
 
     restored: int = 0  # documents that come back
     rewitnessed: int = 0  # documents that stay removed, for another witness
     restored_by_release: dict[str, int] = {}
+    displaced: int = 0  # kept documents that are now removed
+    displaced_by_release: dict[str, int] = {}
+    excluded: int = 0  # kept documents that an exclusion now holds out
+    excluded_by_release: dict[str, int] = {}
     files_rewritten: int = 0
     owed: int = 0  # restored documents that are not in the published files
     missing_inputs: list[str] = []
+
+    def plus(self, other: "Restoration") -> "Restoration":
+        def summed(ours: Any, theirs: Any) -> Any:
+            return dict(Counter(ours) + Counter(theirs)) if isinstance(ours, dict) else ours + theirs
+
+        names = Restoration.__struct_fields__
+        return Restoration(**{name: summed(getattr(self, name), getattr(other, name)) for name in names})
+
+
+class CommonWitness(Report, frozen=True, kw_only=True):
+    """One document to which a large share of a release was lost, though they are not the same as it."""
+
+    release: str
+    file: str
+    row: int
+    removed: int
+
+
+class ItemFound(Report, frozen=True, kw_only=True):
+    """An item of a benchmark, and the documents that contain it."""
+
+    file: str
+    row: int
+    column: str
+    id: str | None
+    documents: int
+    releases: list[str]
+
+
+class Contamination(Report, frozen=True, kw_only=True):
+    items_found: int
+    items_too_short: int  # or nothing but the benchmark's template: they cannot be judged
+    found: list[ItemFound]  # the first thousand, those in most documents first
+    too_short: list[ItemFound]
+
+
+class Receipt(Report, frozen=True, kw_only=True):
+    """What an exclusion did when it was made."""
+
+    name: str = ""
+    kind: ExclusionKind = "block"
+    reason: str | None = None
+    time: str = ""
+    run_id: str | None = None
+    commit: int = 0
+    excluded: int = 0
+    excluded_by_release: dict[str, int] = {}
+    files_rewritten: int = 0
+    entries: int = 0  # of its list; or its texts, or its items
+    entries_unmatched: int = 0
+    files_without_column: int = 0
+    inputs_holding_text: list[str] = []
+    needs_confirming: bool = False
+    contamination: Contamination | None = None
+    is_applied: bool = True  # false for a block of format 1, which left earlier copies published
+    lifted: Commit | None = None
+
+
+class ExcludeReport(Receipt, frozen=True, kw_only=True):
+    outcome: Literal["excluded", "unchanged", "dry_run"]
+    manifest_version: int
+    merges: int = 0
+    seconds: dict[str, float] = {}
+    traffic: Traffic = Traffic()
+
+
+class LiftReport(Restoration, frozen=True, kw_only=True):
+    name: str
+    outcome: Literal["lifted", "unchanged", "dry_run"]
+    manifest_version: int
+    reason: str | None
+    run_id: str | None
+    merges: int = 0
+    seconds: dict[str, float] = {}
+    traffic: Traffic = Traffic()
 
 
 class IngestReport(Report, frozen=True, kw_only=True):
@@ -34,11 +114,15 @@ class IngestReport(Report, frozen=True, kw_only=True):
     kept: int
     removed_internal: int
     removed_historical: int
+    displaced: int = 0  # kept documents of other releases that gave way to this one
+    overlap: dict[str, int]  # of `removed_historical`, how many were lost to each release
+    excluded: int
     quarantined: int
     empty: int  # kept, with no text to match
     crowded_keys: int  # keys past the bucket limit, where a pair may have been missed
     files: int
     skipped: list[str]
+    publishes: bool
     output: str | None
     quarantine_files: list[str]
     input_digest: str  # over every input's path and digest
@@ -50,6 +134,7 @@ class IngestReport(Report, frozen=True, kw_only=True):
     run_id: str | None
     created: bool = False  # whether this call made the corpus
     restoration: Restoration | None = None
+    common_witness: CommonWitness | None = None
     merges: int = 0
     seconds: dict[str, float] = {}
     traffic: Traffic = Traffic()
@@ -60,7 +145,9 @@ class IngestReport(Report, frozen=True, kw_only=True):
 
 
 class WithdrawReport(Restoration, frozen=True, kw_only=True):
-    release: str
+    release: str  # several are joined by commas
+    releases: list[str]
+    receipt: Receipt | None  # of a block
     outcome: Literal["withdrawn", "blocked", "unchanged", "dry_run"]
     commit: int  # that had added the release
     documents: int
@@ -71,6 +158,44 @@ class WithdrawReport(Restoration, frozen=True, kw_only=True):
     run_id: str | None
     merges: int = 0
     seconds: dict[str, float] = {}
+    traffic: Traffic = Traffic()
+
+
+class ReorderReport(Restoration, frozen=True, kw_only=True):
+    releases: list[str]
+    outcome: Literal["reordered", "unchanged", "dry_run"]
+    priority: int
+    order: list[str]  # every release, first to last
+    manifest_version: int
+    reason: str | None
+    run_id: str | None
+    merges: int = 0
+    seconds: dict[str, float] = {}
+    traffic: Traffic = Traffic()
+
+
+class ErasedFile(Report, frozen=True, kw_only=True):
+    url: str
+    exclusions: list[str]
+
+
+class SnapshotInfo(Report, frozen=True, kw_only=True):
+    name: str
+    commit: int
+    time: str
+    reason: str | None
+    run_id: str | None
+    matching: list[str]
+    files: int
+    rows: int
+    bytes: int
+    erased: list[ErasedFile]  # the files that an erasure has changed since
+
+
+class SnapshotReport(SnapshotInfo, frozen=True, kw_only=True):
+    outcome: Literal["taken", "deleted", "unchanged", "dry_run"]
+    copied: int = 0  # files; it shares the others with earlier snapshots
+    manifest_version: int
     traffic: Traffic = Traffic()
 
 
@@ -85,7 +210,7 @@ class CompactReport(Report, frozen=True, kw_only=True):
 class Problem(Report, frozen=True, kw_only=True):
     path: str
     problem: str
-    kind: Literal["manifest", "merged", "release", "published", "owed"]
+    kind: Literal["manifest", "horizon", "merged", "release", "published", "owed", "excluded", "snapshot"]
     release: str | None = None
 
 
@@ -121,11 +246,15 @@ class Status(Report, frozen=True, kw_only=True):
     rule: Rule
     keep_removed: bool
     fanout: int
+    newest_wins: bool
     documents: int
     kept: int  # in releases that publish
+    excluded: int
     owed: int
-    releases: list[Release]
+    releases: list[Release]  # first to last in the order of the corpus
     withdrawals: list[Withdrawal]
+    exclusions: list[Receipt]  # lifted ones too
+    snapshots: list[SnapshotInfo]
     segments: list[SegmentRef]
     compaction_due: bool
     unpublished: list[str]  # releases whose files a crash, or a job still running, has not yet put in place

@@ -1,17 +1,25 @@
 """Reports in words, for the terminal and for task logs."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from puffer_core.results import (
     CheckReport,
     CompactReport,
+    ExcludeReport,
     GcReport,
     IngestReport,
+    LiftReport,
     Problem,
+    Receipt,
+    ReorderReport,
     RepairReport,
     Restoration,
+    SnapshotReport,
     WithdrawReport,
 )
+
+_MOST_SHOWN = 10
 
 
 def counted(number: int, noun: str) -> str:
@@ -25,6 +33,8 @@ def first_of(names: Sequence[str], most: int) -> str:
 def ingest_lines(report: IngestReport) -> Iterator[str]:
     if report.created:
         yield f"Created a new corpus. Its rule: {report.rule.describe()}."
+    if report.outcome == "dry_run" and not report.manifest_version:
+        yield f"There is no corpus there yet. This tried an empty one. Its rule: {report.rule.describe()}."
     yield {
         "ingested": f"Ingested {report.release} (version {report.commit}, on {report.device}).",
         "replaced": f"Replaced {report.release} (version {report.commit}, on {report.device}).",
@@ -33,26 +43,37 @@ def ingest_lines(report: IngestReport) -> Iterator[str]:
     }[report.outcome]
     counts = {
         "documents": report.documents,
-        "kept": report.kept,
+        "kept" if report.publishes else "unique, and not published": report.kept,
         "removed, within the release": report.removed_internal,
         "removed, by earlier releases": report.removed_historical,
-    } | ({"quarantined": report.quarantined} if report.quarantined else {})
+    } | {name: count for name in ("excluded", "quarantined") if (count := getattr(report, name))}
     for name, count in counts.items():
         yield f"  {name:<29}{count:>13,}  {count / max(1, report.documents):6.1%}"
+    if report.outcome == "dry_run" and report.overlap:
+        yield "Already in:"
+        for name, count in report.overlap.items():
+            yield f"  {name:<29}{count:>13,}  {count / report.documents:6.1%}"
     if report.empty:
         yield f"{counted(report.empty, 'document')} had no text, and stayed."
     if report.crowded_keys:
         yield f"{counted(report.crowded_keys, 'key')} passed the bucket limit: pairs may be missed."
+    if witness := report.common_witness:
+        yield (
+            f"{witness.removed:,} documents that differ were all lost to one: row {witness.row:,} of "
+            f"{witness.file} in {witness.release}. If they only share a long header or template, strip that."
+        )
     if report.skipped:
         yield f"Passed over: {first_of(report.skipped, 5)}."
     yield from (f"Bad rows: {url}" for url in report.quarantine_files)
     if report.restoration:
-        yield from _restoration_lines(report.restoration, report.outcome == "dry_run")
+        yield from _restoration_lines(
+            report.restoration, report.outcome == "dry_run", report.outcome == "replaced"
+        )
     if report.output:
         yield f"Kept rows: {report.output}"
     elif report.outcome != "dry_run":
         yield "Nothing was published. Later releases lose documents that match one of these as a whole."
-        yield "Earlier releases are not filtered, and neither are passages quoted inside longer documents."
+        yield "`puffer labels` marks its duplicates. For an evaluation set, use `puffer exclude --passages`."
 
 
 def withdraw_lines(report: WithdrawReport, block: bool) -> Iterator[str]:
@@ -61,21 +82,91 @@ def withdraw_lines(report: WithdrawReport, block: bool) -> Iterator[str]:
     files = f"{counted(report.files_deleted, 'file')} with {counted(report.kept, 'kept document')}"
     yield {
         "withdrawn": f"Withdrew {report.release}, and deleted {files}.",
-        "blocked": f"Blocked {report.release}, and deleted {files}. Its keys stay, and keep copies out.",
+        "blocked": f"Blocked {report.release}, and deleted {files}.",
         "unchanged": f"{report.release} had already been taken out.",
         "dry_run": f"Dry run: {action} {report.release} would delete {files}.",
     }[report.outcome]
-    if report.outcome == "dry_run" and block:
-        yield "Its keys would stay, and keep copies out. Nothing would come back."
+    if block and report.receipt and report.outcome != "unchanged":
+        yield f"Its keys {'would stay' if report.outcome == 'dry_run' else 'stay'}, and keep copies out."
+        yield from receipt_lines(report.receipt, report.outcome == "dry_run")
     elif report.outcome in ("withdrawn", "dry_run"):
         yield from _restoration_lines(report, report.outcome == "dry_run")
 
 
-def _restoration_lines(restoration: Restoration, is_dry: bool) -> Iterator[str]:
+def exclude_lines(report: ExcludeReport) -> Iterator[str]:
+    yield {
+        "excluded": f"Excluded {report.name} (version {report.commit}, {report.time}).",
+        "unchanged": f"{report.name} was already excluded (version {report.commit}, {report.time}).",
+        "dry_run": f"Dry run of excluding {report.name}: nothing was changed.",
+    }[report.outcome]
+    yield from receipt_lines(report, report.outcome == "dry_run")
+
+
+def receipt_lines(receipt: Receipt, is_dry: bool = False) -> Iterator[str]:
+    verb = ("held out" if receipt.kind == "passages" else "erased") if not is_dry else "would go"
+    taken, files = counted(receipt.excluded, "kept document"), counted(receipt.files_rewritten, "file")
+    yield f"{taken} {verb}, with {files} to rewrite." if is_dry else f"{taken} {verb}, and {files} rewritten."
+    yield from (f"  {name}: {count:,}" for name, count in receipt.excluded_by_release.items())
+    if audit := receipt.contamination:
+        yield f"Found {audit.items_found:,} of {counted(receipt.entries, 'item')}."
+        for item in audit.found[:_MOST_SHOWN]:
+            documents = counted(item.documents, "document")
+            yield f"  {item_name(item)}: {documents}, in {first_of(item.releases, 3)}"
+        if audit.items_too_short:
+            yield f"Too short to judge: {counted(audit.items_too_short, 'item')}, which --json lists."
+    elif receipt.entries:
+        yield f"{receipt.entries_unmatched:,} of its {receipt.entries:,} entries matched nothing."
+    if receipt.files_without_column:
+        yield f"No row was caught in {counted(receipt.files_without_column, 'file')} without that column."
+    if receipt.inputs_holding_text and receipt.kind != "passages":
+        yield "These inputs still hold the text, and are not PUFFER's to delete:"
+        yield from (f"  {url}" for url in receipt.inputs_holding_text[:_MOST_SHOWN])
+        if more := len(receipt.inputs_holding_text[_MOST_SHOWN:]):
+            yield f"  and {more:,} more, which --json lists"
+    if receipt.needs_confirming and is_dry:
+        yield "That is so much of the corpus that it needs --confirm."
+
+
+def item_name(item: Any) -> str:
+    """Of anything that says where an item of a benchmark lies."""
+    return f"{item.file}, row {item.row}, {item.column}" + (f" ({item.id})" if item.id else "")
+
+
+def lift_lines(report: LiftReport) -> Iterator[str]:
+    yield {
+        "lifted": f"Lifted {report.name}.",
+        "unchanged": f"{report.name} had already been lifted.",
+        "dry_run": f"Dry run of lifting {report.name}: nothing was changed.",
+    }[report.outcome]
+    if report.outcome != "unchanged":
+        yield from _restoration_lines(report, report.outcome == "dry_run", noun="document")
+
+
+def reorder_lines(report: ReorderReport) -> Iterator[str]:
+    moved = f"{first_of(report.releases, 5)} priority {report.priority}"
+    yield {
+        "reordered": f"Gave {moved}.",
+        "unchanged": f"Nothing changed: that already gives {moved}.",
+        "dry_run": f"Dry run of giving {moved}: nothing was changed.",
+    }[report.outcome]
+    yield f"The order: {first_of(report.order, 20)}."
+    if report.outcome != "unchanged":
+        yield from _restoration_lines(report, report.outcome == "dry_run", False, "document")
+
+
+def _restoration_lines(
+    restoration: Restoration, is_dry: bool, is_expected: bool = True, noun: str = "later document"
+) -> Iterator[str]:
+    """Only where documents are expected back is it news that none are."""
     come, stay = ("would come", "would stay") if is_dry else ("came", "stayed")
     files = counted(restoration.files_rewritten, "file")
-    yield f"{counted(restoration.restored, 'later document')} {come} back, in {files}."
+    if restoration.restored or is_expected:
+        yield f"{counted(restoration.restored, noun)} {come} back, in {files}."
     yield from (f"  {name}: {count:,}" for name, count in restoration.restored_by_release.items())
+    if restoration.displaced:
+        give = "would give" if is_dry else "gave"
+        yield f"{counted(restoration.displaced, 'kept document')} {give} way to a copy that comes first."
+        yield from (f"  {name}: {count:,}" for name, count in restoration.displaced_by_release.items())
     if restoration.rewitnessed:
         yield f"{counted(restoration.rewitnessed, 'later document')} {stay} removed, with another witness."
     if restoration.owed:
@@ -83,6 +174,16 @@ def _restoration_lines(restoration: Restoration, is_dry: bool) -> Iterator[str]:
     if restoration.missing_inputs:
         yield "These inputs are needed, and are gone or changed (see --inputs-at and --no-restore):"
         yield from (f"  {url}" for url in restoration.missing_inputs)
+
+
+def snapshot_lines(report: SnapshotReport) -> Iterator[str]:
+    size = f"{counted(report.rows, 'row')} in {counted(report.files, 'file')}, {report.bytes / 1e6:,.1f} MB"
+    yield {
+        "taken": f"Took snapshot {report.name} (version {report.commit}): {size}.",
+        "deleted": f"Deleted snapshot {report.name}. `puffer gc` frees its files.",
+        "unchanged": f"Snapshot {report.name} was already taken (version {report.commit}): {size}.",
+        "dry_run": f"Dry run: nothing was changed. Snapshot {report.name}: {size}.",
+    }[report.outcome]
 
 
 def compact_lines(report: CompactReport) -> Iterator[str]:

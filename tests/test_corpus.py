@@ -415,7 +415,7 @@ def test_credentials_are_never_stored_or_reported(s3, release):
     s3.fs.put(str(release("r", ["cat", "cat"]).folder / "part.parquet"), f"{inputs}/part.parquet")
     reports = [corpus.ingest(inputs, release="r", run_id="run"), corpus.status(), corpus.provenance("r")]
     stored = b"".join(s3.fs.cat(corpus.url, recursive=True, on_error="omit").values())
-    everything = stored + repr([corpus, corpus.site().address, *reports]).encode()
+    everything = stored + repr([corpus, corpus.session().address, *reports]).encode()
     assert inputs.encode() in stored
     assert s3.secret.encode() not in everything
     assert s3.key.encode() not in everything

@@ -18,12 +18,12 @@ from pathlib import Path
 
 import pytest
 
-from puffer_core import Corpus, IngestReport, WithdrawReport
+from puffer_core import Corpus, ExcludeReport, IngestReport, WithdrawReport
 from puffer_core.airflow import demo, embedded
 from puffer_core.airflow.config import Config, CorpusConfig
-from puffer_core.index import layout, manifest
-from puffer_core.options import IngestOptions, WithdrawOptions, options_of
-from puffer_core.stages.release import records
+from puffer_core.catalog import manifest, records, snapshots
+from puffer_core.index import layout
+from puffer_core.options import ExcludeOptions, IngestOptions, WithdrawOptions, options_of
 from tests.support.examples import CHECKS, RUNNERS
 
 ROOT = Path(__file__).parents[1]
@@ -99,7 +99,12 @@ def test_the_bundles_are_those_of_the_embedded_airflow():
 
 
 @pytest.mark.parametrize(
-    ("page", "kind"), [("docs/first-run.md", IngestOptions), ("docs/withdrawing.md", WithdrawOptions)]
+    ("page", "kind"),
+    [
+        ("docs/first-run.md", IngestOptions),
+        ("docs/withdrawing.md", WithdrawOptions),
+        ("docs/exclusions.md", ExcludeOptions),
+    ],
 )
 def test_every_option_is_named(page, kind):
     flags = set(re.findall(r"--(?:no-)?([a-z-]+)", read(page) + read("docs/first-run.md")))
@@ -111,6 +116,8 @@ def test_every_option_is_named(page, kind):
     [
         ("docs/first-run.md", [IngestReport]),
         ("docs/withdrawing.md", [WithdrawReport]),
+        ("docs/exclusions.md", [ExcludeReport]),
+        ("docs/format.md", [manifest.Exclusion, manifest.Snapshot, snapshots.ListedFile]),
         ("docs/airflow.md", [Config, CorpusConfig]),
         ("docs/format.md", [manifest.Manifest, manifest.Settings, manifest.Commit, manifest.Release]),
         ("docs/format.md", [manifest.SegmentRef, manifest.Withdrawal, manifest.Unpublished]),

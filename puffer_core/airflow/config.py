@@ -1,7 +1,8 @@
 """The config file, which names every corpus and location that a DAG may touch."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
@@ -11,18 +12,32 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from puffer_core.errors import UsageError
-from puffer_core.options import IngestOptions, parse_size
+from puffer_core.options import IngestOptions, Resources, options_of, parse_size
 from puffer_core.rule import Rule
 from puffer_core.storage.locations import is_local, normalise
 
 CONFIG_VARIABLE = "PUFFER_CONFIG"
 CONFIG_NAME = "puffer.toml"
 # The options that describe a corpus's data and workers, and not one run.
-STANDING_OPTIONS = ("text_column", "id_column", "quality_column", "bad_rows", "memory", "workers", "device")
+STANDING_OPTIONS: tuple[str, ...] = (
+    "text_column",
+    "id_column",
+    "quality_column",
+    "bad_rows",
+    "memory",
+    "workers",
+    "device",
+)
+STANDING_OPTIONS += ("priority", "against")
 
 CorpusName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*\Z", max_length=60)]
 Seconds = Annotated[float, Meta(gt=0)]
 Stage = Literal["default", "sign", "dedup_internal", "screen_history", "write", "compact", "withdraw"]
+
+
+def standing_options(kind: type[Any]) -> Sequence[str]:
+    """A corpus's columns are not those of a benchmark, so only an ingest takes more than the resources."""
+    return STANDING_OPTIONS if kind is IngestOptions else [option.name for option in options_of(Resources)]
 
 
 class _Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True): ...
@@ -39,8 +54,10 @@ class CorpusConfig(_Table, frozen=True, kw_only=True):
     rule: dict[str, Any] | None = None
     keep_removed: bool | None = None
     fanout: int | None = None
+    newest_wins: bool | None = None
     quality_function: str | None = None
     options: dict[str, Any] = {}
+    releases: dict[str, dict[str, Any]] = {}  # by a glob of names, options that overrule those above
     min_tasks: Annotated[int, Meta(ge=1, le=512)] = 1
     cache_dir: str | None = None
     cache_size: str = "10GB"
@@ -51,6 +68,13 @@ class CorpusConfig(_Table, frozen=True, kw_only=True):
             return None
         # TOML has no null.
         return Rule.from_options(**{name: None if v == "none" else v for name, v in self.rule.items()})
+
+    def options_for(self, kind: type[Any], release: object = None) -> dict[str, Any]:
+        """The configured defaults of an operation. Of the globs that match a release, later ones prevail."""
+        options = dict(self.options)
+        for glob, more in self.releases.items():
+            options |= more if isinstance(release, str) and fnmatchcase(release, glob) else {}
+        return {name: value for name, value in options.items() if name in standing_options(kind)}
 
     def confine(self, locations: Iterable[str]) -> list[str]:
         """The full URLs of locations from a form. A relative one lies in the landing folder."""
@@ -140,12 +164,13 @@ def _anchored(corpus: CorpusConfig, folder: Path) -> CorpusConfig:
 
 
 def _checked(corpus: CorpusConfig) -> CorpusConfig:
-    if unknown := sorted(corpus.options.keys() - STANDING_OPTIONS):
-        raise UsageError(f"options cannot set {', '.join(unknown)}, only {', '.join(STANDING_OPTIONS)}.")
-    if corpus.quality_function and corpus.options.get("quality_column"):
-        raise UsageError("Scores come from quality_column or from quality_function, not from both.")
+    for options in (corpus.options, *corpus.releases.values()):
+        if unknown := sorted(options.keys() - STANDING_OPTIONS):
+            raise UsageError(f"options cannot set {', '.join(unknown)}, only {', '.join(STANDING_OPTIONS)}.")
+        if corpus.quality_function and options.get("quality_column"):
+            raise UsageError("Scores come from quality_column or from quality_function, not from both.")
+        IngestOptions("any", release="any", **options)  # raises on a bad value, better now than in a run
     if corpus.landing and f"{corpus.url}/".startswith(f"{corpus.landing}/"):
         raise UsageError("The corpus lies in its own landing folder, and would be taken for a release.")
-    # Each of these raises on a bad value, which is better found now than in a run.
-    IngestOptions("any", release="any", **corpus.options), corpus.wanted_rule, parse_size(corpus.cache_size)
+    corpus.wanted_rule, parse_size(corpus.cache_size)  # and so do these
     return corpus

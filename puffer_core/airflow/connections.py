@@ -10,7 +10,7 @@ from airflow.sdk.log import mask_secret
 from puffer_core.airflow.config import CorpusConfig
 from puffer_core.corpus import Corpus
 from puffer_core.errors import UsageError
-from puffer_core.stages.site import Progress
+from puffer_core.execution.monitor import Progress
 
 _SECRET_NAME = re.compile("key|secret|token|password|credential|connection_string")
 
@@ -26,6 +26,7 @@ def open_corpus(config: CorpusConfig, progress: Progress | None = None) -> Corpu
         rule=config.wanted_rule,
         keep_removed=config.keep_removed,
         fanout=config.fanout,
+        newest_wins=config.newest_wins,
         cache_dir=config.cache_dir,
         cache_size=config.cache_size,
         progress=progress,

@@ -6,11 +6,13 @@ from typing import Any, Literal, get_args, get_origin
 
 from airflow.sdk import Param
 
-from puffer_core.airflow.config import STANDING_OPTIONS, Config, CorpusConfig
+from puffer_core.airflow.config import Config, CorpusConfig, standing_options
 from puffer_core.options import Location, Option, Resources, options_of
 
 _JSON_TYPES = {bool: "boolean", str: "string", int: "integer", float: "number"}
 _NAMES = str | Sequence[str]
+_SECTIONS = {option.name: "Resources" for option in options_of(Resources)}
+_SECTIONS |= dict.fromkeys(("priority", "against"), "Order")
 _HINTS = {
     "inputs": "Files, folders or globs in the landing folder, one a line. By default, the release's folder.",
     "inputs_at": "Folders to which inputs have moved, one a line. They must be configured input locations.",
@@ -21,16 +23,18 @@ def form(config: Config, *kinds: type[Any], without: Collection[str] = ()) -> di
     """A choice of corpus, then the options of `kinds`."""
     names = list(config.corpora)
     options = [option for kind in kinds for option in options_of(kind) if option.name not in without]
-    options.sort(key=lambda option: option.name != "release")
+    options.sort(key=lambda option: option.name not in ("release", "name"))
     corpus = Param(
         names[0], "One of the corpora in the config file.", type="string", enum=names, title="Corpus"
     )
-    return {"corpus": corpus} | {option.name: _param(option) for option in options}
+    return {"corpus": corpus} | {
+        option.name: _param(option, standing_options(kinds[0])) for option in options
+    }
 
 
 def filled_in(kind: type[Any], params: Mapping[str, Any], corpus: CorpusConfig) -> dict[str, Any]:
     """The keywords for `kind`: from the form, else from the config file. Other keys are ignored."""
-    keywords = {}
+    keywords, configured = {}, corpus.options_for(kind, params.get("release"))
     for option in options_of(kind):
         value = params.get(option.name)
         if option.kind == _NAMES and isinstance(value, list):
@@ -40,8 +44,8 @@ def filled_in(kind: type[Any], params: Mapping[str, Any], corpus: CorpusConfig) 
             keywords[option.name] = corpus.confine([line for line in value or () if line] or by_default)
         elif value not in (None, ""):
             keywords[option.name] = value
-        elif option.name in corpus.options:
-            keywords[option.name] = corpus.options[option.name]
+        elif option.name in configured:
+            keywords[option.name] = configured[option.name]
     return keywords
 
 
@@ -49,12 +53,14 @@ def _is_locations(option: Option) -> bool:
     return bool(option.kind == Location | Sequence[Location])
 
 
-def _param(option: Option) -> Param:
+def _param(option: Option, standing: Collection[str]) -> Param:
     name, kind, default, text = option
     title = name.replace("_", " ").capitalize()
     if _is_locations(option):
         lines = {"type": ["array", "null"], "items": {"type": "string"}}
-        return Param(None, _HINTS.get(name, text), schema=lines | {"title": title})
+        return Param(
+            None, _HINTS.get(name, f"{text} In a configured input location."), schema=lines | {"title": title}
+        )
     choices = list(get_args(kind)) if get_origin(kind) is Literal else None
     plain = str if choices else (get_args(kind) or [kind])[0]
     schema: dict[str, Any] = {"type": _JSON_TYPES[plain], "title": title}
@@ -64,9 +70,9 @@ def _param(option: Option) -> Param:
         text += " One a line."
     if default is MISSING:
         return Param(description=text, schema=schema | {"minLength": 1})
-    if name in STANDING_OPTIONS:
-        is_resource = any(name == resource.name for resource in options_of(Resources))
-        schema["section"] = "Resources" if is_resource else "Columns and bad rows"
+    default = None if default == () else default
+    if name in standing:
+        schema["section"] = _SECTIONS.get(name, "Columns and bad rows")
         text += " If empty, the config file's" + (f", or else “{default}”." if default else ".")
         default = None
     if default is None:

@@ -8,11 +8,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from puffer_core.airflow.config import CorpusConfig
+from puffer_core.catalog.inputs import has_content
+from puffer_core.catalog.manifest import Manifest, Release
 from puffer_core.documents.discover import find_inputs
 from puffer_core.errors import InputError, SupersededError
-from puffer_core.index.manifest import Manifest, Release
-from puffer_core.stages.release.inputs import has_content
-from puffer_core.stages.site import Site
+from puffer_core.execution.session import Session
 from puffer_core.storage import SourceFile, digest_of
 from puffer_core.summaries import first_of
 
@@ -31,45 +31,45 @@ class Arrival(NamedTuple):
         return f"{corpus}:{allowed}:{self.fingerprint}"
 
 
-def new_releases(site: Site, config: CorpusConfig) -> Iterator[Arrival]:
+def new_releases(session: Session, config: CorpusConfig) -> Iterator[Arrival]:
     """In order of name, the folders that are ready and that the corpus has never held."""
-    head = site.log.find_head()
+    head = session.log.find_head()
     known = {release.name for release in head.releases} | _withdrawn(head) if head else set()
-    for name in _folders(site, config):
-        if name not in known and (files := _files_if_ready(site, config, name)):
+    for name in _folders(session, config):
+        if name not in known and (files := _files_if_ready(session, config, name)):
             yield _arrival(name, files)
 
 
-def late_arrivals(site: Site, config: CorpusConfig, settled_seconds: float) -> Iterator[Arrival]:
+def late_arrivals(session: Session, config: CorpusConfig, settled_seconds: float) -> Iterator[Arrival]:
     """Ingested folders that have gained or changed files, once those have lain still for a while."""
-    head = site.log.find_head()
-    for name in _folders(site, config):
+    head = session.log.find_head()
+    for name in _folders(session, config):
         release = head.find(name) if head else None
-        late = _late_files(site, config, release) if release and not release.blocked else {}
+        late = _late_files(session, config, release) if release and not release.blocked else {}
         if late and _has_been_still(list(late.values()), settled_seconds):
             yield _arrival(name, list(late.values()))
 
 
-def require_as_seen(site: Site, config: CorpusConfig, name: str, run_id: str, fingerprint: str) -> None:
+def require_as_seen(session: Session, config: CorpusConfig, name: str, run_id: str, fingerprint: str) -> None:
     """For a run that the watcher started: it may add only a new release, with the files that were seen."""
-    head = site.log.find_head()
+    head = session.log.find_head()
     live = head.find(name) if head else None
     if live and not live.blocked:
         if live.run_id != run_id:
-            _refuse_late_files(site, config, live)
+            _refuse_late_files(session, config, live)
             raise SupersededError(f"Release {name!r} is already in the corpus, with the same content.")
     elif head and name in _withdrawn(head):
         raise SupersededError(f"Release {name!r} has been withdrawn. Only a person can ingest it again.")
-    elif _arrival(name, _files_if_ready(site, config, name)).fingerprint != fingerprint:
+    elif _arrival(name, _files_if_ready(session, config, name)).fingerprint != fingerprint:
         raise SupersededError(f"The files of {name!r} have changed. The watcher takes it when it is ready.")
 
 
-def _refuse_late_files(site: Site, config: CorpusConfig, release: Release) -> None:
-    ingested = {file.path: file for file in site.record(release.record).files}
+def _refuse_late_files(session: Session, config: CorpusConfig, release: Release) -> None:
+    ingested = {file.path: file for file in session.record(release.record).files}
     late = [
         path
-        for path, file in _late_files(site, config, release).items()
-        if path not in ingested or not has_content(site.sources, file, ingested[path])
+        for path, file in _late_files(session, config, release).items()
+        if path not in ingested or not has_content(session.sources, file, ingested[path])
     ]
     if late:
         raise InputError(
@@ -83,17 +83,17 @@ def _withdrawn(head: Manifest) -> set[str]:
     return {withdrawal.release.name for withdrawal in head.withdrawals}
 
 
-def _folders(site: Site, config: CorpusConfig) -> list[str]:
-    names = site.sources.folders(config.landing) if config.landing else []
+def _folders(session: Session, config: CorpusConfig) -> list[str]:
+    names = session.sources.folders(config.landing) if config.landing else []
     return sorted(name for name in names if not name.startswith((".", "_")))
 
 
-def _files_if_ready(site: Site, config: CorpusConfig, name: str) -> list[SourceFile]:
+def _files_if_ready(session: Session, config: CorpusConfig, name: str) -> list[SourceFile]:
     folder = f"{config.landing}/{name}"
     if config.quiet_seconds is None:
         # The marker first: files listed before it was written may be only some of them.
-        return site.sources.walk(folder) if site.sources.stat(f"{folder}/{MARKER}") else []
-    files = site.sources.walk(folder)
+        return session.sources.walk(folder) if session.sources.stat(f"{folder}/{MARKER}") else []
+    files = session.sources.walk(folder)
     return files if _has_been_still(files, config.quiet_seconds) else []
 
 
@@ -108,18 +108,18 @@ def _local_change(file: SourceFile) -> float:
     return 0
 
 
-def _late_files(site: Site, config: CorpusConfig, release: Release) -> dict[str, SourceFile]:
+def _late_files(session: Session, config: CorpusConfig, release: Release) -> dict[str, SourceFile]:
     """By relative path. A file that has gone is no fault, since landing files may expire."""
-    folder, record = f"{config.landing}/{release.name}", site.record(release.record)
+    folder, record = f"{config.landing}/{release.name}", session.record(release.record)
     ingested = {(file.source.url, file.source.stamp) for file in record.files if file.source}
     skipped = set(record.skipped)
-    found = {file.url.removeprefix(f"{folder}/"): file for file in site.sources.walk(folder)}
+    found = {file.url.removeprefix(f"{folder}/"): file for file in session.sources.walk(folder)}
     late = {
         p: file for p, file in found.items() if (file.url, file.stamp) not in ingested and p not in skipped
     }
     if late:
         with suppress(InputError):
-            skipped.update(find_inputs(site.sources, [folder]).skipped)
+            skipped.update(find_inputs(session.sources, [folder]).skipped)
     return {path: file for path, file in late.items() if path not in skipped}
 
 

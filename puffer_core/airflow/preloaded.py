@@ -5,7 +5,7 @@ import runpy
 
 # Imports only. Nothing here may start a thread or touch a GPU, since neither survives a fork.
 _MODULES = (
-    "puffer_core.operations.steps",
+    "puffer_core.operations.ingest",
     "puffer_core.documents.parquet.file",
     "puffer_core.signatures.cpu",
     "s3fs",

@@ -14,10 +14,13 @@ from puffer_core.airflow.connections import open_corpus
 from puffer_core.airflow.forms import filled_in
 from puffer_core.corpus import Corpus
 from puffer_core.errors import PufferError, SupersededError
+from puffer_core.execution import scheduled
+from puffer_core.execution.heap import share_one_heap
+from puffer_core.execution.monitor import Progress
 from puffer_core.options import Scorer, load_scorer
-from puffer_core.stages.site import Progress
 
 Arguments = ParamSpec("Arguments")
+Options = TypeVar("Options")
 Result = TypeVar("Result")
 
 PROGRESS_SECONDS = 10
@@ -29,6 +32,7 @@ class Run:
     """The running task's DAG run. Its corpus is the one chosen in the form, unless `name` is given."""
 
     def __init__(self, name: str | None = None) -> None:
+        share_one_heap()  # a task has its process to itself
         self.context = get_current_context()
         self.params, self.dag_run = self.context["params"], self.context["dag_run"]
         self.name: str = name or self.params["corpus"]
@@ -50,14 +54,17 @@ class Run:
     def keywords(self, kind: type[Any]) -> dict[str, Any]:
         return filled_in(kind, self.params, self.config)
 
+    def options(self, kind: type[Options], **fixed: Any) -> Options:
+        """Only signing is sent to workers with a GPU, so nothing else can insist on one."""
+        keywords = self.keywords(kind) | fixed
+        return kind(**keywords | ({"device": "auto"} if keywords.get("device") == "gpu" else {}))
+
     def begin(self, title: str) -> None:
         """For a run's first task: label the run, and fix which commits came before it."""
-        from puffer_core.operations.steps import begin_step
-
         if not self.dag_run.note:
             self.context["ti"].update_dagrun_note(as_markdown([title]))
         is_repeat = self.context["ti"].try_number > 1 or self.dag_run.clear_number
-        begin_step(self.corpus.site(), self.id, self.dag_run.run_after if is_repeat else None)
+        scheduled.begin_run(self.corpus.session(), self.id, self.dag_run.run_after if is_repeat else None)
 
 
 def engine_errors(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -1,7 +1,7 @@
 """How Airflow is to run the DAGs and their tasks, as the config file has it."""
 
 from datetime import timedelta
-from typing import Any
+from typing import Any, get_args
 
 from puffer_core.airflow.config import Config, Stage
 
@@ -17,7 +17,9 @@ def dag_defaults(config: Config) -> dict[str, Any]:
     return {"default_args": for_tasks, "is_paused_upon_creation": False, "tags": {"puffer"}}
 
 
-def placement(config: Config, stage: Stage) -> dict[str, Any]:
+def placement(config: Config, stage: str) -> dict[str, Any]:
     """The queue and pool of a stage, where the config file gives it any."""
-    tables = {"queue": config.queues, "pool": config.pools}
-    return {argument: table[stage] for argument, table in tables.items() if stage in table}
+    tables: dict[str, dict[Any, str]] = {"queue": config.queues, "pool": config.pools}
+    # The stages that weigh a screen's candidates go where the screen goes.
+    name = stage if stage in get_args(Stage) else "screen_history"
+    return {argument: table[name] for argument, table in tables.items() if name in table}

@@ -79,12 +79,12 @@ class LandingTrigger(BaseTrigger):
 
     def _next_run(self, config: Config, name: str) -> dict[str, Any] | None:
         corpus = config.corpus(name)
-        site = open_corpus(corpus).site()
-        arrivals = new_releases(site, corpus)
+        session = open_corpus(corpus).session()
+        arrivals = new_releases(session, corpus)
         if time.monotonic() >= self._next_late_look.get(name, 0):
             self._next_late_look[name] = time.monotonic() + config.late_file_seconds
             arrivals = chain(
-                arrivals, late_arrivals(site, corpus, corpus.quiet_seconds or config.poll_seconds)
+                arrivals, late_arrivals(session, corpus, corpus.quiet_seconds or config.poll_seconds)
             )
         for arrival in arrivals:
             if not _count_runs(arrival.run_id(name)):

@@ -2,8 +2,10 @@
 
 import inspect
 import json
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+import signal
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import MISSING
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
@@ -13,7 +15,7 @@ from typer.core import TyperCommand
 from puffer_core.cli.terminal import printable, progress_bars
 from puffer_core.corpus import Corpus
 from puffer_core.errors import UsageError
-from puffer_core.options import Option, options_of
+from puffer_core.options import Location, Option, options_of
 from puffer_core.results import Report
 from puffer_core.version import __version__
 
@@ -93,7 +95,7 @@ def command(
             )
             cache = {name: given.pop(name) for name in ("cache_dir", "cache_size")}
             as_json = given["json"] if "json" in inspect.signature(function).parameters else given.pop("json")
-            with progress_bars() as progress:
+            with _stopping_when_told(), progress_bars() as progress:
 
                 def open_corpus(**settings: Any) -> Corpus:
                     return Corpus(
@@ -101,7 +103,8 @@ def command(
                     )
 
                 shown = function(open_corpus, **given)
-            print(json.dumps(shown.report.to_dict()) if as_json else "\n".join(map(printable, shown.lines)))
+            for line in [json.dumps(shown.report.to_dict())] if as_json else map(printable, shown.lines):
+                print(line)
             raise typer.Exit(0 if shown.ok else 1)
 
         location = Option(
@@ -117,11 +120,33 @@ def command(
     return register
 
 
+@contextmanager
+def _stopping_when_told() -> Iterator[None]:
+    """Ctrl-C, or the SIGTERM of a scheduler, ends the work as an error does: after cleaning up."""
+
+    def stop(number: int, _: object) -> None:
+        raise _Told(number)
+
+    previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    except _Told as told:
+        print("Interrupted. The corpus is sound: run the same command again to finish.", file=sys.stderr)
+        raise typer.Exit(128 + told.args[0]) from None
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+class _Told(KeyboardInterrupt):
+    """Holds the number of the signal."""
+
+
 def _parameter(option: Option, is_argument: bool) -> inspect.Parameter:
     name, kind, default, text = option
     if any(get_origin(member) is Sequence for member in get_args(kind)):
         kind, default = list[str], [default] if isinstance(default, str) else default
-    elif kind in (str | int, str | int | None):
+    elif kind in (str | int, str | int | None, Location, Location | None):
         kind = str
     flag = "--" + name.replace("_", "-")
     flags = [f"{flag}/--no-{flag[2:]}" if kind is bool and default is not False else flag]

@@ -12,9 +12,12 @@ from puffer_core.errors import UsageError
 from puffer_core.operations.creation import DEFAULT_FANOUT
 from puffer_core.options import (
     CompactOptions,
+    ExcludeOptions,
     GcOptions,
     IngestOptions,
+    LiftOptions,
     Option,
+    ReorderOptions,
     RepairOptions,
     Runner,
     WithdrawOptions,
@@ -42,11 +45,13 @@ _RULE = [
     Option("chains", bool, None, "Whether a match with a document that was itself removed counts."),
 ]
 _SETTINGS = [
-    Option("keep_removed", bool, False, "Store rows lost to history, so that withdrawing needs no inputs."),
+    Option("keep_removed", bool, False, "Store removed rows, so that bringing them back needs no inputs."),
+    Option("newest_wins", bool, False, "Of two releases with the same priority, the later one comes first."),
     Option("fanout", int, None, f"Segments of a level that merge into one. By default {DEFAULT_FANOUT}."),
 ]
 _SCORER = Option("quality_function", str, None, "module:function that scores a list of texts.")
-_RUNNER = Option("runner", Literal["threads", "spark"], "threads", "Where the stages run.")
+_OUTPUT = Option("output", str, None, "With --dry-run: a new folder for the removal list and a report.")
+RUNNER = Option("runner", Literal["threads", "spark"], "threads", "Where the stages run.")
 
 
 class Created(Report, frozen=True, kw_only=True):
@@ -54,19 +59,24 @@ class Created(Report, frozen=True, kw_only=True):
     created: bool
     rule: Rule
     keep_removed: bool
+    newest_wins: bool
     fanout: int
     match_chance: dict[float, float]
 
 
 @command(more=[*_RULE, *_SETTINGS])
-def init(open_corpus: Open, keep_removed: bool, fanout: int | None, **rule_options: Any) -> Shown:
+def init(
+    open_corpus: Open, keep_removed: bool, newest_wins: bool, fanout: int | None, **rule_options: Any
+) -> Shown:
     """Create a corpus and fix its rule. Without this, a first ingest creates one with the default rule."""
     given = {name: value for name, value in rule_options.items() if value is not None}
     for name, kind in (("verify", float), ("bucket_limit", int)):
         if name in given:
             given[name] = _number_or_none(name, given[name], kind)
     rule = Rule.from_options(**given) if given else None
-    corpus = open_corpus(rule=rule, keep_removed=keep_removed or None, fanout=fanout)
+    corpus = open_corpus(
+        rule=rule, keep_removed=keep_removed or None, newest_wins=newest_wins or None, fanout=fanout
+    )
     created, now = corpus.create(), corpus.status()
     chances = {similarity: now.rule.match_chance(similarity) for similarity in SIMILARITIES}
     lines = [
@@ -83,26 +93,53 @@ def init(open_corpus: Open, keep_removed: bool, fanout: int | None, **rule_optio
         created=created,
         rule=now.rule,
         keep_removed=now.keep_removed,
+        newest_wins=now.newest_wins,
         fanout=now.fanout,
         match_chance=chances,
     )
     return Shown(report, lines)
 
 
-@command(IngestOptions, ["inputs"], [_SCORER, _RUNNER])
+@command(IngestOptions, ["inputs"], [_SCORER, RUNNER, _OUTPUT])
 def ingest(open_corpus: Open, runner: str, quality_function: str | None, **options: Any) -> Shown:
     """Deduplicate a release and publish it. It is checked against itself and all before it."""
     scorer = load_scorer(quality_function)
-    with _runner(runner) as chosen:
+    with runner_named(runner) as chosen:
         report = open_corpus().ingest(**options, quality_function=scorer, runner=chosen)
-    return Shown(report, summaries.ingest_lines(report))
+    written = [f"The removal list and a report are in {options['output']}."] * bool(options["output"])
+    return Shown(report, [*summaries.ingest_lines(report), *written])
 
 
-@command(WithdrawOptions, ["release"])
-def withdraw(open_corpus: Open, **options: Any) -> Shown:
-    """Take a release out as if it had never come. What later releases lost to it comes back."""
-    report = open_corpus().withdraw(**options)
+@command(WithdrawOptions, ["release"], [RUNNER])
+def withdraw(open_corpus: Open, runner: str, **options: Any) -> Shown:
+    """Take releases out as if they had never come. What later releases lost to them comes back."""
+    with runner_named(runner) as chosen:
+        report = open_corpus().withdraw(**options, runner=chosen)
     return Shown(report, summaries.withdraw_lines(report, options["block"]))
+
+
+@command(ReorderOptions, ["release"], [RUNNER])
+def reorder(open_corpus: Open, runner: str, **options: Any) -> Shown:
+    """Give releases another priority. The corpus becomes as if they had come with it."""
+    with runner_named(runner) as chosen:
+        report = open_corpus().reorder(**options, runner=chosen)
+    return Shown(report, summaries.reorder_lines(report))
+
+
+@command(ExcludeOptions, more=[RUNNER])
+def exclude(open_corpus: Open, runner: str, **options: Any) -> Shown:
+    """Hold rows out for a takedown, an opt-out or a benchmark. It holds for past and future releases."""
+    with runner_named(runner) as chosen:
+        report = open_corpus().exclude(**options, runner=chosen)
+    return Shown(report, summaries.exclude_lines(report))
+
+
+@command(LiftOptions, ["name"], [RUNNER])
+def lift(open_corpus: Open, runner: str, **options: Any) -> Shown:
+    """End an exclusion. The rows that nothing else holds out come back."""
+    with runner_named(runner) as chosen:
+        report = open_corpus().lift(**options, runner=chosen)
+    return Shown(report, summaries.lift_lines(report))
 
 
 @command(more=[Option("history", bool, False, "List every release and every commit, not only the latest.")])
@@ -126,10 +163,10 @@ def protect(open_corpus: Open, release: str, undo: bool) -> Shown:
     return Shown(corpus.status(), [f"{release} is {'no longer ' if undo else ''}protected."])
 
 
-@command(CompactOptions, more=[_RUNNER])
+@command(CompactOptions, more=[RUNNER])
 def compact(open_corpus: Open, runner: str, **options: Any) -> Shown:
     """Merge the segments of every full tier. Ingest and withdraw do this themselves."""
-    with _runner(runner) as chosen:
+    with runner_named(runner) as chosen:
         report = open_corpus().compact(**options, runner=chosen)
     return Shown(report, summaries.compact_lines(report))
 
@@ -156,10 +193,10 @@ def gc(open_corpus: Open, **options: Any) -> Shown:
     return Shown(report, summaries.gc_lines(report))
 
 
-def _runner(name: str) -> AbstractContextManager[Runner | None]:
+def runner_named(name: str) -> AbstractContextManager[Runner | None]:
     if name == "threads":
         return nullcontext()
-    from puffer_core.stages.spark import own_session
+    from puffer_core.execution.spark import own_session
 
     return own_session()
 

@@ -7,8 +7,8 @@ from typing import Any
 from puffer_core.cli.app import Open, Shown, command
 from puffer_core.options import ExplainOptions, Option, ReportOptions
 from puffer_core.reports.results import CorpusReport, Diff, Document, Explanation, Match, Trace
-from puffer_core.reports.wording import FATES, NO_MATCH, percent, similarity
-from puffer_core.summaries import counted
+from puffer_core.reports.wording import NO_MATCH, fate_of, percent, similarity
+from puffer_core.summaries import counted, item_name
 
 DEFAULT_OUTPUT = "puffer-report.html"
 
@@ -62,6 +62,9 @@ def _trace_lines(trace: Trace, measure: str) -> Iterator[str]:
     yield f"Document: {_described(trace.document)}"
     if trace.document.note or not (trace.witness and trace.witness.diff):
         yield _excerpt(trace.document)
+    for item in trace.document.contains:
+        yield f"It contains {percent(item.share)} of an item of {item.exclusion}: {item_name(item)}"
+        yield f"  {' '.join(item.passage.split())}"
     if trace.witness:
         yield from _match_lines("Witness", trace.witness, measure, "document")
     if trace.chain:
@@ -80,7 +83,7 @@ def _match_lines(role: str, match: Match, measure: str, other: str) -> Iterator[
     if match.similarity is not None:
         yield f"  Exact {measure} similarity: {similarity(match.similarity)}"
     if match.estimate is not None:
-        yield f"  Signatures agree: {percent(match.estimate)}"
+        yield f"  Estimated from the signatures: {percent(match.estimate)}"
     if match.diff and match.diff.changes:
         yield f"  {counted(match.diff.changes, 'change')}, as [-{role.lower()}-]{{+{other}+}}:"
         yield from _diff_lines(match.diff)
@@ -106,7 +109,7 @@ def _diff_lines(diff: Diff) -> Iterator[str]:
 
 def _described(document: Document) -> str:
     place = f"release {document.release}, {document.file}, row {document.row}"
-    return f"{place if document.id is None else f'{document.id} ({place})'}, {FATES[document.fate]}"
+    return f"{place if document.id is None else f'{document.id} ({place})'}, {fate_of(document)}"
 
 
 def _excerpt(document: Document) -> str:

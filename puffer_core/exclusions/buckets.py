@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from puffer_core.index.arrays import Keys
+from puffer_core.arrays import Keys
 from puffer_core.jit import inlined, kernel_without_allocation
 from puffer_core.signatures.lanes import get
 

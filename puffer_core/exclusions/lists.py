@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
+from puffer_core.arrays import Indices, Keys, Mask, starts_of_runs
 from puffer_core.errors import InputError
 from puffer_core.exclusions.buckets import Directory, bucket, directory_of
 from puffer_core.exclusions.hosts import (
@@ -26,7 +27,6 @@ from puffer_core.exclusions.hosts import (
     without_outer_dots,
 )
 from puffer_core.exclusions.packing import pack, unpack
-from puffer_core.index.arrays import Indices, Keys, Mask, starts_of_runs
 from puffer_core.jit import inlined, kernel_without_allocation, subroutine
 from puffer_core.signatures.buffers import Ragged, text_arrays, utf8_buffers
 from puffer_core.signatures.constants import GOLDEN64, WORD_BASE

@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 import xxhash
 
+from puffer_core.arrays import Array
 from puffer_core.errors import DamageError
-from puffer_core.index.arrays import Array
 
 _PREFIX = struct.Struct("<QQ")  # the checksum of all that follows it, and the size of the header
 _ALIGNMENT = 8

@@ -1,5 +1,6 @@
 """Stored descriptions of tables and segments, and how their key space is cut into shards."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import msgspec
@@ -36,6 +37,7 @@ class Segment(msgspec.Struct, frozen=True):
     documents: int  # holders count from 0 through its releases in order
     parts: list[Part]
     signatures: list[SignatureFile] = []  # at level 0 only, in the order of positions
+    is_whole: bool = False  # whether every document holds all its keys, as at level 0 since format 2
 
     @property
     def blobs(self) -> list[Blob]:
@@ -49,9 +51,14 @@ class Span(NamedTuple):
     low: int
     high: int
 
+    def reaches(self, section: Section) -> bool:
+        return section.band == self.band and section.first <= self.high and self.low <= section.last
 
-def segment_path(segment_id: str) -> str:
-    return f"index/{segment_id}/segment.json"
+    def cut(self, count: int) -> "list[Span]":
+        """Into at most `count` spans of equal width."""
+        width = self.high - self.low + 1
+        cuts = sorted({self.low + at * width // count for at in range(count + 1)})
+        return [Span(self.band, low, stop - 1) for low, stop in pairwise(cuts)]
 
 
 def has_identity_band(rule: Rule) -> bool:
@@ -64,14 +71,12 @@ def band_count(rule: Rule) -> int:
 
 
 def is_verified(rule: Rule, band: int) -> bool:
-    """Otherwise a shared key is a match, and a key stands once, with its earliest holder."""
+    """Otherwise a shared key is a match, so only its earliest holder is a candidate."""
     return rule.verifies and band < rule.bands
 
 
 def shards_of(rule: Rule, documents: int) -> list[list[Span]]:
     """Keys are uniform, so equal ranges hold equal shares. Key 0 means no key, and lies in none."""
-    ranges = max(1, -(-documents // SHARD_ENTRIES))
-    cuts = [(at << 64) // ranges for at in range(ranges + 1)]
-    bands = range(band_count(rule))
-    spans = [Span(band, max(1, cuts[at]), cuts[at + 1] - 1) for band in bands for at in range(ranges)]
+    ranges, bands = max(1, -(-documents // SHARD_ENTRIES)), range(band_count(rule))
+    spans = [span for band in bands for span in Span(band, 1, 2**64 - 1).cut(ranges)]
     return [spans] if documents * len(bands) <= ONE_SHARD_ENTRIES else [[span] for span in spans]

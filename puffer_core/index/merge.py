@@ -5,17 +5,18 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from puffer_core.index.arrays import Array, Keys, starts_of_runs
+from puffer_core.arrays import Array, Keys, concatenated, starts_of_runs
 from puffer_core.index.layout import Span
 from puffer_core.index.scratch import HeldSection
 from puffer_core.index.sorting import sort_entries
 from puffer_core.index.table import BLOCK, Entries, SectionReader
 from puffer_core.storage import Store
+from puffer_core.threads import checkpoint
 
 Source = TypeVar("Source", bound=SectionReader | HeldSection, covariant=True)
 
 
-class Feed(NamedTuple, Generic[Source]):
+class MergeInput(NamedTuple, Generic[Source]):
     """A section to merge, and how its values become the merged table's."""
 
     section: Source
@@ -23,21 +24,20 @@ class Feed(NamedTuple, Generic[Source]):
     share: float = 1.0  # of its entries, how many it yields
 
 
-Feeds = Sequence[Feed[SectionReader | HeldSection]]
+MergeInputs = Sequence[MergeInput[SectionReader | HeldSection]]
 
 
-def merged(store: Store, feeds: Feeds, span: Span, batch_entries: int) -> Iterator[Entries]:
-    """No key is split between two batches. Entries of one key keep the order of `feeds`."""
-    for low, high in _batch_ranges(store, feeds, span, batch_entries):
+def merged(store: Store, inputs: MergeInputs, span: Span, batch_entries: int) -> Iterator[Entries]:
+    """No key is split between two batches. Entries of one key keep the order of `inputs`."""
+    for low, high in _batch_ranges(store, inputs, span, batch_entries):
+        checkpoint()
 
-        def read(feed: Feed[Any], low: int = low, high: int = high) -> list[tuple[Keys, Array]]:
-            return [
-                (keys, feed.renumber(values)) for keys, values in feed.section.read(low, high) if len(keys)
-            ]
+        def read(one: MergeInput[Any], low: int = low, high: int = high) -> list[tuple[Keys, Array]]:
+            return [(keys, one.renumber(values)) for keys, values in one.section.read(low, high) if len(keys)]
 
-        pieces = [piece for pieces in store.each(read, feeds) for piece in pieces]
+        pieces = [piece for pieces in store.each(read, inputs) for piece in pieces]
         if len(pieces) > 1:
-            keys, values = (np.concatenate(column) for column in zip(*pieces, strict=True))
+            keys, values = (concatenated(column) for column in zip(*pieces, strict=True))
             is_sorted = all(pieces[at - 1][0][-1] <= pieces[at][0][0] for at in range(1, len(pieces)))
             pieces = [(keys, values)]
             del keys, values
@@ -47,20 +47,28 @@ def merged(store: Store, feeds: Feeds, span: Span, batch_entries: int) -> Iterat
             yield Entries(span.band, *pieces.pop())
 
 
-def earliest_only(entries: Entries) -> Entries:
-    """Each key once, with its lowest holder."""
+def earliest_only(entries: Entries, bases: Array) -> Entries:
+    """Each key once, with its first holder in its lowest release. Releases begin at the holders `bases`.
+
+    That need not be the lowest holder, since a release with scores lists its best one first.
+    """
     repeats = np.flatnonzero(~starts_of_runs(entries.keys))
-    firsts = entries.without(repeats)
-    np.minimum.at(firsts.values, repeats - np.arange(1, len(repeats) + 1), entries.values[repeats])
+    firsts, slots = entries.without(repeats), repeats - np.arange(1, len(repeats) + 1)
+    holders = entries.values[repeats]
+    releases = bases.searchsorted(holders, "right")
+    lower = np.flatnonzero(releases < bases.searchsorted(firsts.values[slots], "right"))
+    lower = lower[np.lexsort((releases[lower], slots[lower]))]
+    lower = lower[starts_of_runs(slots[lower])]
+    firsts.values[slots[lower]] = holders[lower]
     return firsts
 
 
-def _batch_ranges(store: Store, feeds: Feeds, span: Span, batch_entries: int) -> list[tuple[int, int]]:
-    if sum(feed.section.entries * feed.share for feed in feeds) <= batch_entries:
+def _batch_ranges(store: Store, inputs: MergeInputs, span: Span, batch_entries: int) -> list[tuple[int, int]]:
+    if sum(one.section.entries * one.share for one in inputs) <= batch_entries:
         return [(span.low, span.high)]
     # A fence stands for one block of entries, so counting fences measures any range of keys.
-    fences = store.each(lambda feed: feed.section.fences_between(span.low, span.high), feeds)
-    weights = np.repeat([feed.share * BLOCK for feed in feeds], [len(some) for some in fences])
+    fences = store.each(lambda one: one.section.fences_between(span.low, span.high), inputs)
+    weights = np.repeat([one.share * BLOCK for one in inputs], [len(some) for some in fences])
     keys = np.concatenate(fences)
     order = keys.argsort()
     batches = weights[order].cumsum() // batch_entries

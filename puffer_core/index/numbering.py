@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from puffer_core.index.arrays import Array, Indices
-from puffer_core.index.manifest import Release
+from puffer_core.arrays import Array, Indices
+from puffer_core.catalog.manifest import Release
 
 
 def holder_type(documents: int) -> np.dtype[Any]:
@@ -21,6 +21,8 @@ def shifted(holders: Array, base: int, kind: Any) -> Array:
 
 
 class Numbering:
+    """`releases` come by commit, whatever their order in the corpus."""
+
     def __init__(self, releases: Sequence[Release]) -> None:
         self.releases = releases
         self.bases: Indices = np.cumsum([0, *(release.documents for release in releases)])
@@ -30,8 +32,16 @@ class Numbering:
     def documents(self) -> int:
         return int(self.bases[-1])
 
+    @property
+    def stand_in_documents(self) -> int:
+        """Those of exclusions have the lowest numbers."""
+        return self.base_of(0)
+
     def base_of(self, commit: int) -> int:
-        return int(self.bases[self.commits.searchsorted(commit)])
+        return int(self.bases[self.index_of(commit)])
+
+    def index_of(self, commit: int) -> int:
+        return int(self.commits.searchsorted(commit))
 
     def release_of(self, numbers: Indices) -> Indices:
         """Indices into `releases`."""

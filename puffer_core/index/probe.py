@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from puffer_core.index.arrays import Array, Indices, Keys, between
+from puffer_core.arrays import Array, Indices, Keys, between
 from puffer_core.index.rows import checksum, windows
 from puffer_core.index.table import BLOCK, SectionReader, entries_at
 from puffer_core.jit import inlined, kernel_without_allocation

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from puffer_core.index.arrays import Indices, Keys
+from puffer_core.arrays import Indices, Keys
 from puffer_core.jit import inlined, kernel_without_allocation
 from puffer_core.storage import Blob, Store
+from puffer_core.threads import checkpoint
 
 WINDOW_BYTES = 8 << 20
 CHECKSUM_BYTES = 8
@@ -50,6 +51,7 @@ def windows(store: Store, blob: Blob, offset: int, row_bytes: int, rows: Indices
     salt = salt_of(blob.path, offset)
     pieces = store.read_ranges(blob, ranges, min(blob.size, len(rows) * row_bytes))
     for part, (first, _), data in zip(asked, spans, pieces, strict=True):
+        checkpoint()
         words = np.frombuffer(data, np.uint64).reshape(-1, row_bytes // 8)
         words.flags.writeable = False  # one type, so one compiled kernel
         yield Window(words, rows[part] - first, first, part, salt + np.uint64(first))
@@ -65,10 +67,12 @@ def checked_windows(store: Store, blob: Blob, offset: int, row_bytes: int, rows:
 @inlined
 def checksum(words: Keys, row: int, salt: np.uint64) -> np.uint64:
     """Of all words of a row but the last, which is where it is stored."""
-    total = salt + np.uint64(row)
-    for at in range(np.uint64(words.shape[1] - 1)):
-        word, factors = words[np.uint64(row), at], _MULTIPLIERS[at]
-        total += (word & _LOW) * (factors & _LOW) + (word >> _HALF) * (factors >> _HALF)
+    total, count = salt + np.uint64(row), words.shape[1] - 1
+    # Only working files have rows so wide that the multipliers come round again.
+    for first in range(0, count, len(_MULTIPLIERS)):
+        for at in range(np.uint64(min(count - first, len(_MULTIPLIERS)))):
+            word, factors = words[np.uint64(row), np.uint64(first) + at], _MULTIPLIERS[at]
+            total += (word & _LOW) * (factors & _LOW) + (word >> _HALF) * (factors >> _HALF)
     return total
 
 

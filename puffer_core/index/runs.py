@@ -1,10 +1,11 @@
 """Turns documents' band keys into index keys, sorted band by band."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from puffer_core.index.arrays import Array, Keys
+from puffer_core.arrays import Array, Keys, records
 from puffer_core.index.layout import band_count, has_identity_band
 from puffer_core.index.sorting import sort_entries
 from puffer_core.index.table import Entries
@@ -25,9 +26,16 @@ def index_keys(rule: Rule, keys: Keys, signatures: Array) -> Keys:
     return spread
 
 
-def sorted_bands(keys: Keys, workers: int) -> Iterator[Entries]:
-    """Each band of `index_keys`, with row numbers as values."""
-    rows = np.arange(keys.shape[1], dtype=np.uint32)
+def run_type(is_ranked: bool) -> np.dtype[Any]:
+    """The values of a run: row numbers, and with scores their ranks, so that none has to be looked up."""
+    return np.dtype([("row", "<u8"), ("rank", "<u8")] if is_ranked else "<u4")
+
+
+def sorted_bands(keys: Keys, ranks: Keys | None, workers: int) -> Iterator[Entries]:
+    """Each band of `index_keys`, as a section of a run."""
+    rows: Array = np.arange(keys.shape[1], dtype=np.uint32)
+    if ranks is not None:
+        rows = records(run_type(is_ranked=True), row=rows, rank=ranks)
     return in_order(lambda band: Entries(band, *sort_entries(keys[band], rows)), range(len(keys)), workers)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from puffer_core.index.arrays import Array, Indices, Keys, runs_of
+from puffer_core.arrays import Array, Indices, Keys, runs_of
 from puffer_core.index.layout import SignatureFile
 from puffer_core.index.rows import CHECKSUM_BYTES, add_checksums, checked_windows, salt_of
 from puffer_core.jit import kernel_without_allocation

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from puffer_core.index.arrays import Array, Indices, Keys
+from puffer_core.arrays import Array, Indices, Keys, gathered
 from puffer_core.jit import kernel
 
 _FITS_CACHE = 8192  # a piece this small is sorted by one more pass, with about two bins a key
@@ -11,7 +11,9 @@ _FEW = 24
 
 
 def sort_entries(keys: Keys, values: Array) -> tuple[Keys, Array]:
-    """`values` are uint32 or uint64."""
+    if values.dtype not in (np.uint32, np.uint64):
+        sorted_keys, order = sort_entries(keys, np.arange(len(keys), dtype=np.uint32))
+        return sorted_keys, gathered(values, order)
     sorted_keys, sorted_values = np.empty(len(keys), np.uint64), np.empty(len(keys), values.dtype)
     keys, values = np.require(keys, requirements=["C", "W"]), np.require(values, requirements=["C", "W"])
     _sort(keys, values, sorted_keys, sorted_values)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
-from puffer_core.index.arrays import Array, Indices, Keys, between
+from puffer_core.arrays import Array, Indices, Keys, as_bytes, between
 from puffer_core.index.layout import Part, Section, Span
 from puffer_core.index.rows import Window, add_checksums, checked_windows, salt_of
 from puffer_core.jit import kernel, kernel_without_allocation
@@ -35,7 +35,8 @@ class Entries(NamedTuple):
 
 @cache
 def block_type(value_type: np.dtype[Any]) -> np.dtype[Any]:
-    return np.dtype([("keys", "<u8", BLOCK), ("values", value_type, BLOCK), ("checksum", "<u8")])
+    plain = as_bytes(np.empty(0, value_type)).dtype
+    return np.dtype([("keys", "<u8", BLOCK), ("values", plain, BLOCK), ("checksum", "<u8")])
 
 
 def write_part(store: Store, path: str, batches: Iterable[Entries]) -> Part:
@@ -46,7 +47,7 @@ def write_part(store: Store, path: str, batches: Iterable[Entries]) -> Part:
             if len(keys):
                 blocks = np.empty(-(-len(keys) // BLOCK), block_type(values.dtype))
                 _fill(blocks["keys"], keys)
-                _fill(blocks["values"], values)
+                _fill(blocks["values"], as_bytes(values))
                 add_checksums(blocks.view(np.uint64).reshape(len(blocks), -1), salt_of(path, sink.tell()))
                 fences = np.append(keys[::BLOCK], keys[-1])
                 digest = xxhash.xxh3_64_intdigest(fences.data)
@@ -58,7 +59,7 @@ def write_part(store: Store, path: str, batches: Iterable[Entries]) -> Part:
 
 def _fill(blocks: Array, column: Array) -> None:
     whole, rest = divmod(len(column), BLOCK)
-    blocks[-1] = 0
+    blocks[-1] = np.zeros((), blocks.dtype)
     blocks[:whole] = column[: whole * BLOCK].reshape(whole, BLOCK)
     blocks[-1, :rest] = column[whole * BLOCK :]
 
@@ -75,7 +76,7 @@ class SectionReader:
         wanted: Array | None = None,
     ) -> None:
         self.store, self.blob, self.section, self._wanted = store, blob, section, wanted
-        self.block, self.entries = block_type(value_type), section.entries
+        self.block, self.entries, self._value_type = block_type(value_type), section.entries, value_type
         self._fences: Keys | None = None
 
     @property
@@ -117,7 +118,7 @@ class SectionReader:
                 where = _wanted_entries(blocks["values"], count, self._wanted)
                 keys, values = entries_at(blocks["keys"], where), entries_at(blocks["values"], where)
             inside = between(keys, low, high)
-            yield keys[inside], values[inside]
+            yield keys[inside], values[inside].view(self._value_type)
 
 
 def sections_of(
@@ -127,7 +128,7 @@ def sections_of(
         SectionReader(store, part.blob, section, value_type, wanted)
         for part in parts
         for section in part.sections
-        if section.band == span.band and section.first <= span.high and span.low <= section.last
+        if span.reaches(section)
     ]
 
 

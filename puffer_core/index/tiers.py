@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from puffer_core.index.manifest import Manifest, SegmentRef
+from puffer_core.catalog.manifest import Manifest, SegmentRef
 
 
 class Merge(NamedTuple):

@@ -1,167 +1,216 @@
-"""An ingest from plan to report. Its steps are apart so that a DAG can run each as a task."""
+"""Adds a release to a corpus. The methods here stand in the order in which the driver calls them."""
 
-import os
-import tempfile
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from puffer_core.errors import UsageError
-from puffer_core.index.manifest import Release
-from puffer_core.operations.creation import Wanted, ensure_corpus
-from puffer_core.options import AddOptions, IngestOptions, KeysOptions, locations
-from puffer_core.results import IngestReport
+from puffer_core.catalog.inputs import has_content, reading
+from puffer_core.catalog.manifest import Commit, Manifest, Release
+from puffer_core.catalog.paths import FOLDERS
+from puffer_core.catalog.records import Reading, ReleaseRecord
+from puffer_core.documents.columns import Columns
+from puffer_core.documents.discover import Listing, find_inputs
+from puffer_core.documents.files import open_documents
+from puffer_core.errors import ConflictError, InputError, UsageError
+from puffer_core.execution.budget import Budget
+from puffer_core.execution.job import Job
+from puffer_core.execution.session import Session
+from puffer_core.execution.transaction import Transaction
+from puffer_core.operations.admission import Request, admit
+from puffer_core.operations.creation import ExpectedSettings, ensure_corpus
+from puffer_core.operations.ingest_report import ingest_report
+from puffer_core.operations.publish import Folder
+from puffer_core.operations.reconcile import Change, revisions_of
+from puffer_core.options import AddOptions, IngestOptions, KeysOptions, Scorer, locations
+from puffer_core.results import IngestReport, Restoration
 from puffer_core.rule import Rule
-from puffer_core.signatures import open_signer
-from puffer_core.stages.attempt import Attempt, Budget, restarting
-from puffer_core.stages.commit import Committed, commit_release, report_of
-from puffer_core.stages.dedup import DEDUP
-from puffer_core.stages.ingest_job import IngestJob
-from puffer_core.stages.job import task_count
-from puffer_core.stages.plan import (
-    IngestPlan,
-    cut_slices,
-    has_same_files,
-    list_inputs,
-    reading_of,
-    require_columns,
-    standing,
-)
-from puffer_core.stages.release.records import Reading
-from puffer_core.stages.runners import run_stages
-from puffer_core.stages.screen import SCREEN
-from puffer_core.stages.settle import settle, settle_unfinished
-from puffer_core.stages.sign import SIGN, sign_keys
-from puffer_core.stages.site import Site
-from puffer_core.stages.write import WRITE
-from puffer_core.threads import usable_cores
-
-TASK_BYTES = 256 << 20
-INDEX_TASK_BYTES = 2 << 30  # of input; the index stages do far less work for each byte
+from puffer_core.stages.change import ChangeJob
+from puffer_core.stages.jobs import IngestJob
+from puffer_core.stages.plan import IngestPlan, cut_slices
 
 
-def plan_ingest(
-    site: Site, options: IngestOptions, wanted: Wanted, slots: int = 1
-) -> tuple[IngestPlan, Release | None, bool]:
-    """The plan, the release that it is the same as if there is one, and whether the corpus was created."""
-    listing, reading = list_inputs(site, options), reading_of(options)
-    if not site.log.exists():
-        # A mistake should not leave a corpus behind, with its rule fixed.
-        require_columns(site, listing.files[0], reading.columns)
-    created = ensure_corpus(site, wanted)
-    # One thread decodes about as fast as two sign.
-    slices = cut_slices(listing.files, max(slots, (options.workers or usable_cores()) // 2))
-    plan = replace(_plan(site, options, reading), files=listing.files, skipped=listing.skipped, slices=slices)
-    same, _ = site.on_head(
-        lambda head: standing(site, head, plan, lambda old: has_same_files(site, plan.files, old))
-    )
-    return plan, same, created
+class Add(Change[IngestReport]):
+    """Signs a release, and gives it its place. A subclass says what it is made of."""
 
+    job_type = IngestJob
+    listing: Listing
+    reading: Reading
+    keys: Iterable[Any] | None = None
+    is_new_corpus = False
+    show: Callable[[Manifest], None] | None = None  # is given what a dry run would commit
 
-def tasks_of(plan: IngestPlan | None, at_least: int = 1) -> dict[str, int]:
-    """How many tasks each stage gets, in the order of the stages."""
-    slices, weight = (len(plan.slices), plan.weight) if plan else (1, 0)
-    by_file = min(slices, max(at_least, task_count(weight, TASK_BYTES)))
-    by_key = max(min(at_least, slices), task_count(weight, INDEX_TASK_BYTES))
-    return {SIGN.name: by_file, DEDUP.name: by_key, SCREEN.name: by_key, WRITE.name: by_file}
+    def __init__(self, session: Session, options: AddOptions, expected: ExpectedSettings) -> None:
+        super().__init__(session, Budget.of(options))
+        self.options, self.expected = options, expected
+        self.take(options)
 
+    def prepare(self) -> None:
+        self.is_new_corpus = ensure_corpus(self.session, self.expected)
+        super().prepare()
 
-def ingest(site: Site, options: IngestOptions, wanted: Wanted) -> IngestReport:
-    if options.dry_run and not site.log.exists():
-        return _in_empty_corpus(site, wanted, lambda empty: ingest(empty, options, wanted))
-    runner, budget = options.runner, Budget.of(options)
-    slots = runner.slots if runner else 1
-    if options.device == "gpu" and not runner:
-        open_signer(Rule(), options.device)
-    plan, same, created = plan_ingest(site, options, wanted, slots)
+    @cached_property
+    def _request(self) -> Request:
+        options = self.options
+        started = self.session.run_start(None if self.dry_run else options.run_id)
+        return Request(options, self.reading, started)
 
-    def run() -> IngestReport:
-        with Attempt.begin(site, budget, shared=runner is not None).running() as attempt:
-            job = IngestJob(attempt, plan, options.quality_function)
-            run_stages(job, tasks_of(plan, slots), runner)
-            return _conclude(site, plan, budget, commit_release(job))
+    def resolve_existing(self, head: Manifest, job: ChangeJob[Any] | None) -> IngestReport | None:
+        if same := admit(self.session, head, self._request, lambda other: self._has_same_content(other, job)):
+            return ingest_report(self.session, head, same, "unchanged")
+        if self.reading.publish and not self.dry_run:
+            self._refuse_foreign_files(head, self._signed(job).files if job else self.listing.files)
+        return None
 
-    _finish_others(site, plan, budget)
-    report = _conclude(site, plan, budget, Committed("unchanged", same)) if same else restarting(run)
-    return replace(report, created=created)
-
-
-def ingest_keys(site: Site, options: KeysOptions, wanted: Wanted) -> IngestReport:
-    head = site.log.find_head()
-    if (head.settings.rule if head else wanted.rule or Rule()).verifies:
-        raise UsageError(
-            "Keys alone cannot be verified. Make the corpus with a rule that does not verify, such as "
-            "Rule.preset('puffer')."
+    def plan(self, transaction: Transaction, head: Manifest, slots: int) -> Job[Any]:
+        # A release that is replaced may leave others without a witness.
+        start = self.reconciling(transaction, head, {}, [head])
+        plan = IngestPlan(
+            **{name: getattr(start.plan, name) for name in start.plan.__struct_fields__},
+            release=self.options.release,
+            reading=self.reading,
+            files=self.listing.files,
+            skipped=self.listing.skipped,
+            # One thread decodes about as fast as two sign.
+            slices=cut_slices(self.listing.files, max(slots, self.budget.threads // 2)),
+            run_id=self.options.run_id,
         )
-    if options.dry_run and head is None:
-        return _in_empty_corpus(site, wanted, lambda empty: ingest_keys(empty, options, wanted))
-    created, budget = ensure_corpus(site, wanted), Budget.of(options)
-    plan = replace(_plan(site, options, Reading(publish=False)), slices=[(0, 1)])
-    batches: Iterable[Any] = [options.keys] if isinstance(options.keys, np.ndarray) else options.keys
+        job = IngestJob(transaction, plan, head.version, self.budget)
+        job.scratch, job.keys = start.scratch, self.keys
+        return job
 
-    def run() -> IngestReport:
-        with Attempt.begin(site, budget).running() as attempt:
-            job, started = IngestJob(attempt, plan), time.time()
-            job.adopt(SIGN, [sign_keys(job, batches)], started)
-            return _conclude(site, plan, budget, commit_release(job))
+    def describe(self, head: Manifest, attempt: str) -> Commit:
+        name = self.options.release
+        kind = "replace" if head.find(name) else "ingest"
+        return head.next_commit(kind, attempt, release=name, run_id=self.options.run_id)  # type: ignore[arg-type]
 
-    _finish_others(site, plan, budget)
-    # An iterator cannot be read a second time.
-    return replace(restarting(run) if isinstance(batches, list) else run(), created=created)
+    def target(self, head: Manifest, commit: Commit) -> Manifest:
+        options, old = self.options, head.find(self.options.release)
+        entry = Release(
+            name=options.release,
+            id=commit.id,
+            commit=commit.version,
+            ranked=self.reading.ranked,
+            publishes=self.reading.publish,
+            protected=options.protect,
+            run_id=options.run_id,
+            priority=options.priority,
+            against=options.scope,
+        )
+        return (head.withdrawing(old, commit) if old else head).with_release(entry)
+
+    def outcome(
+        self, head: Manifest, result: Manifest, effect: Restoration, job: ChangeJob[Any]
+    ) -> IngestReport:
+        replaces, release = head.find(self.options.release), result.require(self.options.release)
+        if self.show:
+            self.show(result)
+        outcome = "dry_run" if self.dry_run else "replaced" if replaces else "ingested"
+        report = ingest_report(self.session, result, release, outcome)  # type: ignore[arg-type]
+        version = result.version if not self.dry_run else 0 if self.is_new_corpus else head.version
+        return replace(
+            report,
+            restoration=effect if replaces or effect.displaced or effect.restored else None,
+            displaced=effect.displaced,
+            manifest_version=version,
+            created=self.is_new_corpus and not self.dry_run,
+        )
+
+    def publish(self) -> None:
+        release = self.session.log.seen().find(self.options.release)
+        self.names = [release.name] if release and release.publishes else []
+        super().publish()
+
+    def _signed(self, job: ChangeJob[Any]) -> ReleaseRecord:
+        return self.session.record(next(one.record for one in revisions_of(job).values() if not one.origin))
+
+    def _has_same_content(self, other: ReleaseRecord, job: ChangeJob[Any] | None) -> bool | None:
+        """None while it cannot be known."""
+        if job:
+            return other.input_digest == self._signed(job).input_digest
+        if self.keys is not None:
+            return None
+        files = self.listing.files
+        return [file.path for file in files] == [file.path for file in other.files] and all(
+            has_content(self.session.sources, new.source, old)
+            for new, old in zip(files, other.files, strict=True)
+        )
+
+    def _refuse_foreign_files(self, head: Manifest, files: Iterable[Any]) -> None:
+        name, session = self.options.release, self.session
+        paths = [file.path for file in files]
+        # Most folders are empty, which takes one request to see. Another writer may be publishing there.
+        if Folder(session, head, name, None).foreign(paths) and (
+            foreign := Folder.read(session, head, name).foreign(paths)
+        ):
+            if session.log.head().version != head.version:
+                raise InputError("Another writer has committed.")
+            raise ConflictError(
+                f"{session.store.url}/data/{name}/{foreign[0]} was not written by PUFFER, and this release "
+                "would overwrite it. Move it away, or choose another name."
+            )
 
 
-def finish(site: Site, name: str, budget: Budget, moved_to: Sequence[str]) -> None:
-    """Publish all that a commit changed."""
-    head = site.log.seen()
-    release = head.find(name)
-    if release and release.publishes:
-        settle(site, name, budget, moved_to)
-    settle_unfinished(site, budget)
+class Ingest(Add):
+    """A release of files."""
 
+    options: IngestOptions
 
-def _conclude(site: Site, plan: IngestPlan, budget: Budget, committed: Committed) -> IngestReport:
-    report = report_of(site, committed)
-    if not plan.dry_run:
-        finish(site, plan.release, budget, [*plan.inputs_at, *_folders_of(plan)])
-    return report
+    def __init__(self, session: Session, options: IngestOptions, expected: ExpectedSettings) -> None:
+        super().__init__(session, options, expected)
+        self.scorer = options.quality_function
+        columns = Columns.from_options(options)
+        self.reading = Reading(columns, options.bad_rows, options.publish, name_of(self.scorer))
 
+    @cached_property
+    def listing(self) -> Listing:  # type: ignore[override]
+        sources = self.session.sources
+        listing = find_inputs(sources, locations(self.options.inputs))
+        own = tuple(f"{sources.resolve(self.session.store.url)}/{name}/" for name in FOLDERS)
+        for file in listing.files:
+            if sources.resolve(file.source.url).startswith(own):
+                raise InputError(f"The input {file.source.url!r} lies inside the corpus. Keep the two apart.")
+        return listing
 
-def _plan(site: Site, options: AddOptions, reading: Reading) -> IngestPlan:
-    return IngestPlan(
-        release=options.release,
-        reading=reading,
-        started=site.run_start(None if options.dry_run else options.run_id),
-        run_id=options.run_id,
-        replace=options.replace,
-        protect=options.protect,
-        restore=options.restore,
-        inputs_at=[site.sources.normalise(place) for place in locations(options.inputs_at)],
-        dry_run=options.dry_run,
-    )
-
-
-def _folders_of(plan: IngestPlan) -> list[str]:
-    """Where this plan found its inputs, in case a lost file must be written again."""
-    return sorted(
-        {
-            file.source.url.removesuffix(file.path)
-            for file in plan.files
-            if file.source.url.endswith(file.path)
+    def prepare(self) -> None:
+        files, sources = self.listing.files, self.session.sources
+        if not self.session.log.exists():
+            # A mistake should not leave a corpus behind, with its rule fixed.
+            path, source = files[0].path, files[0].source
+            with reading(source), open_documents(lambda: sources.open(source.url), path) as opened:
+                opened.require(self.reading.columns)
+        # A published file that is lost can be written again from where the inputs are now.
+        folders = {
+            file.source.url.removesuffix(file.path) for file in files if file.source.url.endswith(file.path)
         }
-    )
+        self.inputs_at = [*self.inputs_at, *sorted(folders)]
+        super().prepare()
 
 
-def _finish_others(site: Site, plan: IngestPlan, budget: Budget) -> None:
-    if not plan.dry_run:
-        settle_unfinished(site, budget)
+class IngestKeys(Add):
+    """A release of band keys that were computed elsewhere."""
+
+    listing, reading = Listing([], []), Reading(publish=False)
+
+    def __init__(self, session: Session, options: KeysOptions, expected: ExpectedSettings) -> None:
+        super().__init__(session, options, expected)
+        self.keys = [options.keys] if isinstance(options.keys, np.ndarray) else options.keys
+        self.can_restart = isinstance(self.keys, list)  # an iterator cannot be read a second time
+
+    def prepare(self) -> None:
+        head = self.session.log.find_head()
+        if (head.settings.rule if head else self.expected.rule or Rule()).verifies:
+            raise UsageError(
+                "Keys alone cannot be verified. Make the corpus with a rule that does not verify, such as "
+                "Rule.preset('puffer')."
+            )
+        super().prepare()
 
 
-def _in_empty_corpus(site: Site, wanted: Wanted, run: Callable[[Site], IngestReport]) -> IngestReport:
-    """A dry run creates nothing, not even the corpus."""
-    with tempfile.TemporaryDirectory() as folder:
-        empty = Site(replace(site.address, url=os.path.realpath(folder)), progress=site.progress)
-        ensure_corpus(empty, wanted)
-        return replace(run(empty), manifest_version=0)
+def name_of(scorer: Scorer | None) -> str | None:
+    if scorer is None:
+        return None
+    named = scorer if hasattr(scorer, "__qualname__") else type(scorer)
+    return f"{named.__module__}:{named.__qualname__}"

@@ -1,128 +1,179 @@
 """Mends what `check` finds, from the corpus where it can and otherwise from the inputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
+from puffer_core.catalog.inputs import locate
+from puffer_core.catalog.manifest import Commit, Manifest
+from puffer_core.catalog.snapshots import live_files, snapshot_files
 from puffer_core.documents.discover import InputFile
-from puffer_core.errors import DamageError, InputError, PufferError, UsageError
-from puffer_core.index.layout import segment_path
-from puffer_core.index.manifest import Manifest
+from puffer_core.errors import DamageError, InputError, PufferError, UsageError, VoidedError
+from puffer_core.execution import driver
+from puffer_core.execution.budget import Budget
+from puffer_core.execution.job import Job
+from puffer_core.execution.session import Session
+from puffer_core.execution.transaction import Transaction, amend
 from puffer_core.operations.check import check
-from puffer_core.operations.upkeep import compact, require_release
-from puffer_core.options import RepairOptions, Scorer, locations
-from puffer_core.results import Problem, RepairReport
-from puffer_core.stages.attempt import Attempt, Budget, restarting
-from puffer_core.stages.dedup import level_0
-from puffer_core.stages.ingest_job import IngestJob
-from puffer_core.stages.plan import IngestPlan, cut_slices, name_of
-from puffer_core.stages.release.inputs import locate
-from puffer_core.stages.revision.revise import Reviser, missing_inputs_message
-from puffer_core.stages.settle import rewrite_files, settle, settle_unfinished
-from puffer_core.stages.site import Site, new_commit
-from puffer_core.stages.write import written_record
+from puffer_core.operations.compact import compact
+from puffer_core.operations.erase import finish_snapshots
+from puffer_core.operations.ingest import name_of
+from puffer_core.operations.reconcile import (
+    Change,
+    Rewrite,
+    missing_inputs,
+    publish_pending,
+    publish_whole,
+)
+from puffer_core.options import RepairOptions, locations
+from puffer_core.results import Problem, RepairReport, Restoration
+from puffer_core.stages.change import ChangeJob
+from puffer_core.stages.jobs import IngestJob
+from puffer_core.stages.plan import IngestPlan, cut_slices
 
 
-def repair(open_site: Callable[[], Site], options: RepairOptions) -> RepairReport:
-    """`open_site` gives a site that remembers nothing."""
-    site, budget, moved_to = open_site(), Budget.of(options), locations(options.inputs_at)
-    before = check(site)
-    settle_unfinished(site, budget)
+def repair(open_session: Callable[[], Session], options: RepairOptions) -> RepairReport:
+    """`open_session` gives a session that remembers nothing."""
+    session, budget, inputs_at = open_session(), Budget.of(options), locations(options.inputs_at)
+    before = check(session)
+    amend(session, lambda head: _mended(head, before.problems))
+    publish_pending(session, budget)
     obstacles = []
 
-    def attempt(mend: Callable[..., object], *arguments: object) -> None:
+    def mend(kind: str, action: Callable[[str], object]) -> None:
+        places = {release.name: place for place, release in enumerate(session.log.head().in_order)}
+        names = {problem.release for problem in before.problems if problem.kind == kind and problem.release}
+        for name in sorted(names, key=lambda name: (places.get(name, -1), name)):
+            try:
+                action(name)
+            except PufferError as error:
+                obstacles.append(str(error))
+
+    def pay(name: str) -> None:
+        record = session.record(session.log.head().require(name).record)
+        if owing := {file.path for file in record.files if file.owed}:
+            driver.run(Rewrite(session, budget, name, owing, inputs_at))
+
+    mend("release", lambda name: driver.run(_Rebuild(session, name, options)))
+    mend("published", lambda name: publish_whole(session, budget, name, inputs_at, distrust=True))
+    mend("owed", pay)
+    damaged = {problem.path for problem in before.problems if problem.kind == "snapshot"}
+    for last_step in (finish_snapshots, partial(_copy_again, damaged), compact):
         try:
-            mend(site, *arguments)
+            last_step(session, budget)
         except PufferError as error:
             obstacles.append(str(error))
 
-    def releases_with(kind: str) -> list[str]:
-        return list(dict.fromkeys(p.release for p in before.problems if p.kind == kind and p.release))
-
-    _drop_merged(site, [problem for problem in before.problems if problem.kind == "merged"])
-    for name in releases_with("release"):
-        attempt(_rebuild, name, budget, moved_to, options.quality_function)
-    for name in releases_with("published"):
-        attempt(settle, name, budget, moved_to, True)
-    for name in releases_with("owed"):
-        attempt(_pay, name, budget, moved_to)
-    attempt(compact, budget)
-
-    after = check(open_site()) if before.problems else before
+    after = check(open_session()) if before.problems else before
     return RepairReport(
         ok=after.ok,
         repaired=[problem for problem in before.problems if problem not in after.problems],
         problems=after.problems,
         obstacles=obstacles,
-        manifest_version=site.log.head().version,
-        traffic=site.traffic,
+        manifest_version=session.log.head().version,
+        traffic=session.traffic,
     )
 
 
-def _drop_merged(site: Site, problems: list[Problem]) -> None:
-    """Their releases' own segments stand in, and compaction merges those again."""
-
-    def change(head: Manifest) -> Manifest | None:
-        sound = tuple(
-            ref for ref in head.merged if not any(p.path.startswith(f"index/{ref.id}/") for p in problems)
-        )
-        return None if sound == head.merged else replace(head, merged=sound).after(new_commit(head, "repair"))
-
-    site.commit(change)
-
-
-def _pay(site: Site, name: str, budget: Budget, moved_to: Sequence[str]) -> None:
-    record = site.record(require_release(site.log.head(), name).record)
-    if owing := {file.path for file in record.files if file.owed}:
-        rewrite_files(site, name, owing, budget, moved_to)
+def _copy_again(damaged: set[str], session: Session, budget: Budget) -> None:
+    """A snapshot's file can be had again for as long as the same bytes are published."""
+    head = session.log.head()
+    live = {file.blob.digest: file.blob for file in live_files(session.metadata, head)} if damaged else {}
+    for snapshot in head.snapshots if damaged else ():
+        for blob in (file.blob for file in snapshot_files(session.metadata, snapshot)):
+            if blob.path in damaged and blob.digest in live and session.store.holds(live[blob.digest]):
+                session.store.delete([blob.path])
+                session.store.copy({blob.path: live[blob.digest].path})
 
 
-def _rebuild(site: Site, name: str, budget: Budget, moved_to: Sequence[str], scorer: Scorer | None) -> None:
-    """Ingest a release's inputs again, into its old place in the order."""
-    release = require_release(site.log.head(), name)
-    try:
-        old = site.record(release.record)
-    except DamageError as error:
-        raise DamageError(
-            f"The record of release {name!r}, which lists its inputs, is lost. Restore it from a backup, or "
-            "withdraw the release and ingest it again."
-        ) from error
-    if old.files[0].source is None:
-        raise UsageError(
-            f"Release {name!r} came as keys, which are not kept. Withdraw it and ingest it again."
-        )
-    if old.reading.quality_function not in (None, name_of(scorer)):
-        raise UsageError(
-            f"To rebuild release {name!r}, pass quality_function {old.reading.quality_function}."
-        )
-    found = [(file, locate(site.sources, name, file, moved_to)) for file in old.files]
-    if missing := [file.source.url for file, source in found if file.source and not source]:
-        raise InputError(missing_inputs_message(missing))
-    files = [InputFile(file.path, source) for file, source in found if source]
-    plan = IngestPlan(
-        release=name, reading=old.reading, files=files, slices=cut_slices(files, 1), rebuilds=release.commit
+def _mended(head: Manifest, problems: list[Problem]) -> Manifest | None:
+    """Without its damaged merged segments. Their releases' own stand in until the next compaction."""
+    damaged = [problem.path for problem in problems if problem.kind == "merged"]
+    sound = tuple(
+        ref for ref in head.merged if not any(path.startswith(f"index/{ref.id}/") for path in damaged)
     )
+    # Every attempt that began before this commit stays barred.
+    horizon = head.version + 1 if head.bars_every_attempt else head.horizon
+    if sound == head.merged and not head.bars_every_attempt:
+        return None
+    return replace(head, merged=sound, horizon=horizon).with_commit(head.next_commit("repair"))
 
-    def run() -> None:
-        with Attempt.begin(site, budget).running() as attempt:
-            job = IngestJob(attempt, plan, scorer)
-            record = replace(written_record(job), skipped=old.skipped, run_id=old.run_id)
-            if record.input_digest != old.input_digest:
-                raise InputError(f"The inputs of release {name!r} changed while it was being rebuilt.")
-            record_id = attempt.save(record)
-            site.shelf.put(segment_path(attempt.id), level_0(job))
 
-            def change(head: Manifest) -> Manifest | None:
-                live = head.find(name)
-                if live is None or (live.commit, live.blocked) != (release.commit, release.blocked):
-                    return None
-                entry = record.counted_in(replace(live, record=record_id, rebuilt=attempt.id))
-                target = Reviser(attempt, moved_to=moved_to).revised(head.having(entry), [entry])
-                return target.republishing(name, live.record).after(
-                    new_commit(head, "repair", attempt.id, release=name)
-                )
+class _Rebuild(Change[bool]):
+    """Ingests a release again, into its old place. It comes out the same, so no other release changes."""
 
-            attempt.commit(change)
-            settle(site, name, budget, moved_to)
+    job_type = IngestJob
 
-    restarting(run)
+    def __init__(self, session: Session, name: str, options: RepairOptions) -> None:
+        super().__init__(session, Budget.of(options))
+        self.names, self.inputs_at, self.scorer = (
+            [name],
+            locations(options.inputs_at),
+            options.quality_function,
+        )
+        self._release = session.log.head().require(name)
+        try:
+            self._old = session.record(self._release.record)
+        except DamageError as error:
+            raise DamageError(
+                f"The record of release {name!r}, which lists its inputs, is lost. Restore it from a backup, "
+                "or withdraw the release and ingest it again."
+            ) from error
+        if self._old.files[0].source is None:
+            raise UsageError(
+                f"Release {name!r} came as keys, which are not kept. Withdraw it and ingest it again."
+            )
+        if (scorer := self._old.reading.quality_function) not in (None, name_of(self.scorer)):
+            raise UsageError(f"To rebuild release {name!r}, pass quality_function {scorer}.")
+
+    def resolve_existing(self, head: Manifest, job: Any) -> bool | None:
+        live = head.find(self._release.name)
+        return None if live and live.commit == self._release.commit else False
+
+    def plan(self, transaction: Transaction, head: Manifest, slots: int) -> Job[Any]:
+        old, name = self._old, self._release.name
+        found = [(file, locate(self.session.sources, name, file, self.inputs_at)) for file in old.files]
+        if missing := [file.source.url for file, source in found if file.source and not source]:
+            raise missing_inputs(missing)
+        files = [InputFile(file.path, source) for file, source in found if source]
+        target = self.target(head, self.describe(head, transaction.id))
+        # No other release is to meet its documents again: that one may be damaged too.
+        others = tuple(r if r.name == name else replace(r, against=()) for r in target.releases)
+        plan = IngestPlan(
+            target=replace(target, releases=others),
+            release=name,
+            reading=old.reading,
+            files=files,
+            skipped=old.skipped,
+            slices=cut_slices(files, slots),
+            run_id=old.run_id,
+        )
+        return IngestJob(transaction, plan, head.version, self.budget)
+
+    def describe(self, head: Manifest, attempt: str) -> Commit:
+        return head.next_commit("repair", attempt, release=self._release.name)
+
+    def target(self, head: Manifest, commit: Commit) -> Manifest:
+        return head.with_release(replace(head.require(self._release.name), rebuilt=commit.id))
+
+    def catch_up(self, head: Manifest, job: ChangeJob[Any]) -> Job[Any] | None:
+        if (
+            head.releases[: len(job.base.releases)] != job.base.releases
+            or head.exclusions != job.base.exclusions
+        ):
+            raise VoidedError(
+                f"The corpus kept changing while release {self._release.name!r} was being rebuilt."
+            )
+        return None
+
+    def outcome(self, head: Manifest, result: Manifest, effect: Restoration, job: ChangeJob[Any]) -> bool:
+        if (
+            self.session.record(result.require(self._release.name).record).input_digest
+            != self._old.input_digest
+        ):
+            raise InputError(
+                f"The inputs of release {self._release.name!r} changed while it was being rebuilt."
+            )
+        return True

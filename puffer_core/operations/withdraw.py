@@ -1,113 +1,150 @@
-"""Takes a release out, or takes it down, in one commit."""
+"""Takes releases out, or takes them down, in one commit."""
 
 from contextlib import suppress
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec.structs import asdict, replace
 
-from puffer_core.errors import ConflictError, DamageError, SupersededError
-from puffer_core.index.manifest import Manifest, Release, Withdrawal
-from puffer_core.operations.upkeep import require_release
-from puffer_core.options import WithdrawOptions, locations
+from puffer_core.catalog.manifest import (
+    Commit,
+    Manifest,
+    Release,
+    Withdrawal,
+    block_of,
+    exclusion_number,
+    matches,
+)
+from puffer_core.errors import ConflictError, DamageError, SupersededError, UsageError
+from puffer_core.execution.budget import Budget
+from puffer_core.execution.session import Session
+from puffer_core.operations.erase import erase
+from puffer_core.operations.receipts import receipt_of, with_receipt
+from puffer_core.operations.reconcile import Change
+from puffer_core.options import WithdrawOptions, names
 from puffer_core.results import Restoration, WithdrawReport
-from puffer_core.stages.attempt import Attempt, Budget, restarting
-from puffer_core.stages.revision.revise import Reviser
-from puffer_core.stages.settle import settle, settle_unfinished
-from puffer_core.stages.site import Site, new_commit
+
+if TYPE_CHECKING:
+    from puffer_core.stages.change import ChangeJob
 
 Outcome = Literal["withdrawn", "blocked", "unchanged", "dry_run"]
 
 
-def withdraw(site: Site, options: WithdrawOptions) -> WithdrawReport:
-    budget = Budget.of(options)
-    # A preview starts its run too, so that an approval holds for the release that was previewed.
-    started = site.run_start(options.run_id)
+class Withdraw(Change[WithdrawReport]):
+    def __init__(self, session: Session, options: WithdrawOptions) -> None:
+        super().__init__(session, Budget.of(options))
+        self.options = options
+        self.take(options)
+        # A preview starts its run too, so that an approval holds for the releases that were previewed.
+        self._started = session.run_start(options.run_id)
+        self.names = names([*names(options.release), *self._matching(session.log.at(self._started))])
 
-    def run() -> WithdrawReport:
-        with Attempt.begin(site, budget).running() as attempt:
-            report = _Withdrawing(attempt, options, started).commit()
-            if not options.dry_run:
-                settle(site, options.release, budget)
-                settle_unfinished(site, budget)
-            return report
+    def resolve_existing(self, head: Manifest, job: Any) -> WithdrawReport | None:
+        if not (due := self._due(head)):
+            done = [self._done_already(head, name) for name in self.names]
+            return self._report("unchanged", head, [one.release for one in done if one], Restoration(), head)
+        for release in due:
+            if release.commit > self._started:
+                raise SupersededError(
+                    f"Release {release.name!r} was ingested after this run started, so it stays."
+                )
+            if release.blocked and head.block_of(release).by.version > self._started:
+                raise SupersededError(
+                    f"Release {release.name!r} was blocked after this run started, so it stays."
+                )
+            if release.blocked and not (self.options.unblock or self.options.block):
+                raise ConflictError(
+                    f"Release {release.name!r} is blocked. To let its copies back in, pass --unblock."
+                )
+        return None
 
-    return restarting(run)
+    def describe(self, head: Manifest, attempt: str) -> Commit:
+        options, due = self.options, ", ".join(release.name for release in self._due(head))
+        details = {"release": due, "run_id": options.run_id, "reason": options.reason}
+        return head.next_commit("block" if options.block else "withdraw", attempt, **details)
 
-
-class _Withdrawing:
-    def __init__(self, attempt: Attempt, options: WithdrawOptions, started: int) -> None:
-        self._attempt, self._site, self._options, self._started = attempt, attempt.site, options, started
-        self._reviser = Reviser(attempt, options.restore, locations(options.inputs_at), options.dry_run)
-        self._report: WithdrawReport
-
-    def commit(self) -> WithdrawReport:
-        self._attempt.commit(self._change)
-        return replace(self._report, manifest_version=self._site.log.head().version)
-
-    def _change(self, head: Manifest) -> Manifest | None:
-        options, attempt = self._options, self._attempt
-        if not options.dry_run:
-            # Restoring from a reserve reads the published files.
-            settle_unfinished(self._site, attempt.budget)
-        if done := self._done_already(head):
-            self._report = self._describe("unchanged", done.release, Restoration())
-            return None
-        release = require_release(head, options.release)
-        if release.commit > self._started:
-            raise SupersededError(
-                f"Release {release.name!r} was ingested after this run started, so it stays."
+    def target(self, head: Manifest, commit: Commit) -> Manifest:
+        target = head
+        for release in self._due(head):
+            if release.blocked:  # it is let go, or else blocked in full in place of a block of format 1
+                target = target.with_exclusion(replace(head.block_of(release), lifted=commit))
+            if not self.options.block:
+                target = target.withdrawing(release, commit)
+                continue
+            taken_down = target.withdrawing(release, commit)
+            target = replace(taken_down, releases=target.releases, merged=target.merged)
+            target = target.with_release(replace(release, blocked=True))
+            target = target.with_exclusion(
+                block_of(release, commit, exclusion_number(f"{commit.id}/{release.commit}"))
             )
-        # Of a live release, a withdrawal on record can only be its block.
-        if any(w.release.commit == release.commit and w.by.version > self._started for w in head.withdrawals):
-            raise SupersededError(
-                f"Release {release.name!r} was blocked after this run started, so it stays."
-            )
-        if release.blocked and not options.unblock:
-            raise ConflictError(
-                f"Release {release.name!r} is blocked. To let its copies back in, pass --unblock."
-            )
+        return target
 
-        details = {"release": release.name, "run_id": options.run_id, "reason": options.reason}
-        commit = new_commit(head, "block" if options.block else "withdraw", attempt.id, **details)
-        target = head.withdrawing(release, commit)
-        if options.block:
-            emptied = attempt.save(self._site.record(release.record).without_files())
-            target = replace(target, releases=head.releases, merged=head.merged)
-            target = target.having(replace(release, record=emptied, blocked=True, owed=0))
-        else:
-            target = self._reviser.revised(target, [r for r in target.releases if r.commit > release.commit])
-        outcome: Outcome = "dry_run" if options.dry_run else "blocked" if options.block else "withdrawn"
-        self._report = self._describe(outcome, release, self._reviser.restoration)
-        return None if options.dry_run else target.after(commit)
+    def concluded(
+        self, head: Manifest, result: Manifest, effect: Restoration, job: "ChangeJob[Any]"
+    ) -> Manifest:
+        if not self.options.block:
+            return result
+        return with_receipt(job, head, result, effect, is_confirmed=self.options.confirm or self.dry_run)
 
-    def _done_already(self, head: Manifest) -> Withdrawal | None:
-        options, live = self._options, head.find(self._options.release)
-        earlier = [w for w in head.withdrawals if w.release.name == options.release]
+    def outcome(
+        self, head: Manifest, result: Manifest, effect: Restoration, job: "ChangeJob[Any]"
+    ) -> WithdrawReport:
+        outcome: Outcome = "dry_run" if self.dry_run else "blocked" if self.options.block else "withdrawn"
+        report = self._report(outcome, head if self.dry_run else result, self._due(head), effect, result)
+        return replace(report, seconds=job.seconds)
+
+    def publish(self) -> None:
+        super().publish()
+        if self.options.block:
+            erase(self.session, self.budget)
+
+    def _matching(self, manifest: Manifest) -> list[str]:
+        found = []
+        for glob in names(self.options.matching):
+            live = [release.name for release in manifest.releases if matches(release.name, glob)]
+            # Where none is left, an earlier try of this command may have taken them.
+            gone = [w.release.name for w in manifest.withdrawals if matches(w.release.name, glob)]
+            if not (live or gone):
+                raise UsageError(f"No release's name matches {glob!r}.")
+            found += live or gone
+        return found
+
+    def _due(self, head: Manifest) -> list[Release]:
+        return [head.require(name) for name in self.names if not self._done_already(head, name)]
+
+    def _done_already(self, head: Manifest, name: str) -> Withdrawal | None:
+        options, live = self.options, head.find(name)
+        earlier = [w for w in head.withdrawals if w.release.name == name]
         if own := [w for w in earlier if options.run_id and w.by.run_id == options.run_id]:
             return own[-1]
         if live is None and earlier and options.block and earlier[-1].by.version <= self._started:
             raise ConflictError(
-                f"Release {options.release!r} has been withdrawn, so its keys are gone and it cannot be "
-                "blocked. Ingest it again with --no-publish to keep later copies out."
+                f"Release {name!r} has been withdrawn, so its keys are gone and it cannot be blocked. "
+                "To keep its copies out, give its files to `puffer exclude --copies-of`."
             )
         if live is None and earlier and options.block:
-            raise SupersededError(f"Release {options.release!r} was withdrawn before it could be blocked.")
-        return earlier[-1] if earlier and (live is None or (live.blocked and options.block)) else None
+            raise SupersededError(f"Release {name!r} was withdrawn before it could be blocked.")
+        is_blocked = live and live.blocked and options.block and head.block_of(live).is_applied
+        return earlier[-1] if earlier and (live is None or is_blocked) else None
 
-    def _describe(self, outcome: Outcome, release: Release, restoration: Restoration) -> WithdrawReport:
+    def _report(
+        self, outcome: Outcome, head: Manifest, releases: list[Release], effect: Restoration, result: Manifest
+    ) -> WithdrawReport:
         files = 0
-        if outcome != "unchanged":
+        for release in releases if outcome != "unchanged" else ():
             with suppress(DamageError):
-                files = sum(file.published is not None for file in self._site.record(release.record).files)
+                files += sum(file.published is not None for file in self.session.record(release.record).files)
+        blocks = [one for one in result.live_exclusions if one.release == releases[0].commit]
         return WithdrawReport(
-            **asdict(restoration),
-            release=release.name,
+            **asdict(effect),
+            release=", ".join(release.name for release in releases),
+            releases=[release.name for release in releases],
             outcome=outcome,
-            commit=release.commit,
-            documents=release.documents,
-            kept=release.kept if release.has_files else 0,
+            commit=releases[0].commit,
+            documents=sum(release.documents for release in releases),
+            kept=sum(release.kept for release in releases if release.has_files),
             files_deleted=files,
-            manifest_version=0,
-            reason=self._options.reason,
-            run_id=self._options.run_id,
+            manifest_version=head.version,
+            reason=self.options.reason,
+            run_id=self.options.run_id,
+            receipt=receipt_of(self.session, blocks[0]) if blocks else None,
         )

@@ -2,8 +2,8 @@
 
 import random
 from bisect import bisect_right
-from collections.abc import Sequence
-from itertools import accumulate, takewhile
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, islice, takewhile
 
 from puffer_core.options import ReportOptions
 from puffer_core.reports.clusters import Forest
@@ -25,7 +25,8 @@ def audit(ledger: Ledger, options: ReportOptions) -> Audit:
     sample = _draw(ledger, commits, options.sample)
     places = [place for removed, removal in sample for place in (removed, removal.witness)]
     # In the order of need, since time may run out. Any start of a random sample is one too.
-    places[2 * options.pairs : 2 * options.pairs] = [group.kept for group in groups]
+    held_out = list(islice(_containing_items(ledger, commits), options.pairs))
+    places[2 * options.pairs : 2 * options.pairs] = [*(group.kept for group in groups), *held_out]
     evidence = Evidence(ledger, places, options, options.read_seconds)
     sample = list(takewhile(lambda pair: evidence.has_read(pair[0], pair[1].witness), sample))
 
@@ -41,6 +42,7 @@ def audit(ledger: Ledger, options: ReportOptions) -> Audit:
             Cluster(kept=evidence.document(kept), removed=removed, example=evidence.document(example))
             for kept, removed, example in groups
         ],
+        held_out=[evidence.document(place) for place in held_out],
         sampled=len(sample),
         similarities=similarities,
         histogram=histogram,
@@ -52,6 +54,19 @@ def audit(ledger: Ledger, options: ReportOptions) -> Audit:
             for place, (witness, estimate) in sample[: options.pairs]
         ],
     )
+
+
+def _containing_items(ledger: Ledger, commits: Sequence[int]) -> Iterator[Place]:
+    benchmarks = {one.number for one in ledger.head.live_exclusions if one.kind == "passages"}
+    for commit in commits if benchmarks else ():
+        record = ledger.record(commit)
+        for file, start in zip(record.files, record.file_starts, strict=False):
+            if not benchmarks.isdisjoint(file.marked_by):
+                places = (
+                    Place(commit, start + row)
+                    for row in sorted({*ledger.marks(file).by(benchmarks).rows.tolist()})
+                )
+                yield from (place for place in places if ledger.fate(place) == "excluded")
 
 
 def _draw(ledger: Ledger, commits: Sequence[int], size: int) -> Sample:

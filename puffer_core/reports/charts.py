@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from puffer_core.index.manifest import Release
+from puffer_core.catalog.manifest import Release
 from puffer_core.reports.results import Overview
 
 HEAT_MAP_RELEASES = 12

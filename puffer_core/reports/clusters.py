@@ -3,11 +3,12 @@
 import heapq
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from puffer_core.index.arrays import Array, Indices
+from puffer_core.arrays import Array, Indices
 from puffer_core.index.numbering import Numbering, holder_type
 from puffer_core.reports.ledger import Ledger, Place
 
@@ -24,17 +25,19 @@ class Group(NamedTuple):
 class Forest:
     """Counts the removals of the releases `commits`, whose chains may lead through any earlier one."""
 
-    def __init__(self, ledger: Ledger, commits: Sequence[int]) -> None:
+    def __init__(self, ledger: Ledger, commits: Sequence[int], with_sizes: bool = True) -> None:
         self._ledger = ledger
-        self._numbering = Numbering([r for r in ledger.head.releases if r.commit <= max(commits, default=0)])
+        self._numbering = Numbering(ledger.head.releases)
         documents = self._numbering.documents
         # By document: the kept copy that it leads to; and for a kept one, its removals and one of those.
         self._roots, self._sizes, self._examples = _zeros((3, documents), holder_type(documents + 1))
         self.chained = 0  # removals whose witness was itself removed
-        advance = ledger.site.meter("follow chains", documents)
-        for release in self._numbering.releases:
+        advance = partial(ledger.session.monitor.advance, "follow chains", total=documents)
+        in_order = ledger.head.in_order
+        last = max((at for at, release in enumerate(in_order) if release.commit in commits), default=-1)
+        for release in in_order[: last + 1]:
             self._resolve(release.commit, release.documents)
-            if release.commit in commits:
+            if with_sizes and release.commit in commits:
                 self._count(release.commit)
             advance(release.documents)
 
@@ -49,6 +52,10 @@ class Forest:
             Group(self._place(root), -size, self._place(int(self._examples[root])))
             for size, root in heapq.nsmallest(count, candidates)
         ]
+
+    def members(self, commit: int) -> Iterator[tuple[Indices, Array]]:
+        """The removed documents of a release and their kept copies, by number."""
+        return ((removed, self._roots[removed]) for removed, _ in self._edges(commit))
 
     def _edges(self, commit: int) -> Iterator[tuple[Indices, Indices]]:
         """Removed documents and their witnesses, by number."""
@@ -67,7 +74,7 @@ class Forest:
         for removed, witnesses in self._edges(commit):
             roots[removed] = roots[witnesses]
         # In a release ordered by quality, a witness may lie in a later chunk.
-        is_settled = False
+        is_settled = not self._ledger.rule.chains
         while not is_settled:
             is_settled = True
             for removed, _ in self._edges(commit):

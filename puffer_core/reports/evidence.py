@@ -39,9 +39,12 @@ class Evidence:
             row=row,
             id=None if given is None else str(given) if record.id_type == "string" else int(given),
             fate=ledger.fate(place),
+            publishes=ledger.releases[place.commit].publishes,
             excerpt=text.start and text.start[:EXCERPT_CHARACTERS],
             characters=text.characters,
             note=text.note,
+            exclusions=[exclusion.name for exclusion in ledger.exclusions(place)],
+            contains=list(text.contains),
         )
 
     def similarity(self, place: Place, other: Text) -> float | None:

@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 
+from puffer_core.execution.session import Session
 from puffer_core.options import ExplainOptions
 from puffer_core.reports import lookup
 from puffer_core.reports.evidence import Evidence
 from puffer_core.reports.ledger import Ledger, Place, Removal
 from puffer_core.reports.results import Explanation, Match, Trace
 from puffer_core.reports.texts import Text
-from puffer_core.stages.site import Site
 
 MOST_LINKS = 8
 DIFF_CHARACTERS = 10_000
 
 
-def explain(site: Site, options: ExplainOptions) -> Explanation:
-    return site.on_head(lambda head: _explain(Ledger(site, head), options))
+def explain(session: Session, options: ExplainOptions) -> Explanation:
+    return session.on_head(lambda head: _explain(Ledger(session, head), options))
 
 
 def _explain(ledger: Ledger, options: ExplainOptions) -> Explanation:
@@ -31,7 +31,7 @@ def _explain(ledger: Ledger, options: ExplainOptions) -> Explanation:
             places = lookup.by_id(ledger, commits, str(options.id))
         found, traces = len(places), _traces(ledger, places[: options.limit], options)
     return Explanation(
-        corpus=ledger.site.address.url,
+        corpus=ledger.session.address.url,
         manifest_version=ledger.head.version,
         measure=ledger.rule.measure,
         found=found,

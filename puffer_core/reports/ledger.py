@@ -3,19 +3,23 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
+from puffer_core.arrays import Array
+from puffer_core.catalog.manifest import OWN_RELEASE, Exclusion, Manifest
+from puffer_core.catalog.marks import Marks, read_marks
+from puffer_core.catalog.records import Chunk, FileRecord, ReleaseRecord
+from puffer_core.catalog.tables import read_table
 from puffer_core.documents.arrays import to_numpy
-from puffer_core.index.arrays import Array
-from puffer_core.index.manifest import OWN_RELEASE, Manifest
-from puffer_core.operations.upkeep import require_release
+from puffer_core.execution.session import Session
 from puffer_core.reports.results import Fate
-from puffer_core.stages.release.records import Chunk, ReleaseRecord
-from puffer_core.stages.release.tables import read_table
-from puffer_core.stages.site import Site
+from puffer_core.signatures import Signer
 from puffer_core.storage.caches import MemoryCache
+
+if TYPE_CHECKING:
+    from puffer_core.exclusions.gate import Gate
 
 CACHE_BYTES = 256 << 20
 
@@ -44,22 +48,49 @@ class Removals(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, site: Site, head: Manifest) -> None:
-        self.site, self.head, self.rule = site, head, head.settings.rule
+    def __init__(self, session: Session, head: Manifest) -> None:
+        self.session, self.head, self.rule = session, head, head.settings.rule
         self.releases = {release.commit: release for release in head.releases}
+        self._marks = MemoryCache[Marks](CACHE_BYTES)
         self._removals, self._ids = MemoryCache[Removals](CACHE_BYTES), MemoryCache[pa.Table](CACHE_BYTES)
 
     @cached_property
     def tokenizer_json(self) -> str | None:
-        blob = self.head.settings.tokenizer
-        return bytes(self.site.store.read_blob(blob)).decode() if blob else None
+        return self.session.tokenizer_json(self.head)
+
+    @cached_property
+    def signer(self) -> Signer:
+        return self.session.open_signer(self.head, "cpu")
+
+    @cached_property
+    def gate(self) -> "Gate":
+        from puffer_core.exclusions.gate import Gate
+
+        return Gate(self.session.metadata, self.head, self.head.live_exclusions, lambda: self.signer)
+
+    def marks(self, file: FileRecord) -> Marks:
+        path, size = (file.marks.path, 16 * file.marks.size) if file.marks else ("", 0)
+        return self._marks.get(path, size, lambda: read_marks(self.session.store, file))
+
+    def exclusions(self, place: Place) -> list[Exclusion]:
+        """The live ones that are known to catch it."""
+        if not (live := self.head.live_exclusions):
+            return []
+        number, row = self.file_and_row(place)
+        marks = self.marks(self.record(place.commit).files[number])
+        caught_by = marks.exclusions[marks.rows == row].tolist()
+        return [one for one in live if one.number in caught_by or one.release == place.commit]
 
     def commits_of(self, release: str | None) -> list[int]:
         """Of one release, or of all."""
-        return list(self.releases) if release is None else [require_release(self.head, release).commit]
+        return (
+            [one.commit for one in self.head.in_order]
+            if release is None
+            else [self.head.require(release).commit]
+        )
 
     def record(self, commit: int) -> ReleaseRecord:
-        return self.site.record(self.releases[commit].record)
+        return self.session.record(self.releases[commit].record)
 
     def chunks(self, commit: int) -> Iterator[tuple[Chunk, int]]:
         """Each with the position of its first document."""
@@ -75,7 +106,9 @@ class Ledger:
 
         def read() -> Removals:
             names = ["position", "match_commit", "match_position", *["similarity"] * self.rule.verifies]
-            positions, commits, matched, *estimates = map(to_numpy, read_table(self.site.store, blob, names))
+            positions, commits, matched, *estimates = map(
+                to_numpy, read_table(self.session.store, blob, names)
+            )
             commits = commits + (commits == OWN_RELEASE) * commit
             return Removals(positions, commits, matched, estimates[0] if estimates else None)
 
@@ -100,7 +133,9 @@ class Ledger:
     def fate(self, place: Place) -> Fate:
         if removal := self.removal(place):
             return "internal" if removal.witness.commit == place.commit else "historical"
-        return "quarantined" if self.problem(place) else "kept"
+        if self.problem(place):
+            return "quarantined"
+        return "excluded" if self.releases[place.commit].publishes and self.exclusions(place) else "kept"
 
     def id_of(self, place: Place) -> str | int | None:
         chunk, row = self._chunk_and_row(place)
@@ -116,7 +151,7 @@ class Ledger:
         assert blob
         names = ["id", *["problem"] * bool(chunk.quarantined)]
         return self._ids.get(
-            blob.path, 64 * chunk.documents, lambda: read_table(self.site.store, blob, names)
+            blob.path, 64 * chunk.documents, lambda: read_table(self.session.store, blob, names)
         )
 
     def _chunk_and_row(self, place: Place) -> tuple[Chunk, int]:

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from puffer_core.catalog.fingerprints import fingerprints
+from puffer_core.catalog.records import Chunk
+from puffer_core.catalog.tables import scan_column
 from puffer_core.documents.arrays import one_chunk, strings, to_numpy, validity
 from puffer_core.errors import UsageError
 from puffer_core.reports.ledger import Ledger, Place
-from puffer_core.stages.release.fingerprints import fingerprints
-from puffer_core.stages.release.records import Chunk
-from puffer_core.stages.release.tables import scan_column
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 def by_id(ledger: Ledger, commits: Sequence[int], wanted: str) -> list[Place]:
-    store = ledger.site.store
+    store = ledger.session.store
     records = store.each(ledger.record, commits)
     if not any(record.id_type for record in records):
         raise UsageError("No document here has an id. Name one by its file and row, or give its text.")
@@ -44,7 +44,7 @@ def by_id(ledger: Ledger, commits: Sequence[int], wanted: str) -> list[Place]:
 
 def by_row(ledger: Ledger, commits: Sequence[int], path: str, row: int) -> list[Place]:
     """`path` is relative to the release, or is where the input lay."""
-    records = ledger.site.store.each(ledger.record, commits)
+    records = ledger.session.store.each(ledger.record, commits)
     files = [
         (Place(commit, start + row), file.rows)
         for commit, record in zip(commits, records, strict=True)

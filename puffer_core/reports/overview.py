@@ -2,19 +2,21 @@
 
 from collections import Counter
 
-from puffer_core.index.manifest import OWN_RELEASE, Manifest
-from puffer_core.operations.upkeep import require_release
+from puffer_core.catalog.manifest import OWN_RELEASE, Manifest
+from puffer_core.execution.session import Session
+from puffer_core.operations.receipts import receipt_of
 from puffer_core.reports.results import Overview, Repeats, Tier
-from puffer_core.stages.site import Site
 
 CURVE_STEPS = 100
 
 
-def overview(site: Site, head: Manifest, name: str | None = None, full_history: bool = True) -> Overview:
+def overview(
+    session: Session, head: Manifest, name: str | None = None, full_history: bool = True
+) -> Overview:
     """Of the whole corpus, or of the release `name`."""
     rule, live = head.settings.rule, {release.commit: release for release in head.releases}
-    releases = list(head.releases) if name is None else [require_release(head, name)]
-    records = site.store.each(lambda release: site.record(release.record), releases)
+    releases = head.in_order if name is None else [head.require(name)]
+    records = session.store.each(lambda release: session.record(release.record), releases)
     repeats: Counter[tuple[int, int]] = Counter()
     for release, record in zip(releases, records, strict=True):
         for chunk in record.chunks:
@@ -23,9 +25,9 @@ def overview(site: Site, head: Manifest, name: str | None = None, full_history: 
     tiers: dict[int, list[int]] = {}
     for segment in head.segments:
         tiers.setdefault(segment.level, []).append(sum(live[commit].documents for commit in segment.commits))
-    history = site.log.history() if full_history else head.commits
+    history = session.log.history() if full_history else head.commits
     return Overview(
-        corpus=site.address.url,
+        corpus=session.address.url,
         manifest_version=head.version,
         rule=rule,
         measure=rule.measure,
@@ -34,6 +36,8 @@ def overview(site: Site, head: Manifest, name: str | None = None, full_history: 
         kept=sum(release.kept for release in releases if release.has_files),
         removed_internal=sum(release.removed_internal for release in releases),
         removed_historical=sum(release.removed_historical for release in releases),
+        excluded=sum(release.excluded for release in releases),
+        exclusions=[receipt_of(session, exclusion) for exclusion in head.live_exclusions],
         quarantined=sum(record.quarantined for record in records),
         empty=sum(record.empty for record in records),
         crowded_keys=sum(record.crowded_keys for record in records),

@@ -2,11 +2,23 @@
 
 from typing import Literal
 
-from puffer_core.index.manifest import Commit, Release
-from puffer_core.results import Report
+from puffer_core.catalog.manifest import Commit, Release
+from puffer_core.results import Receipt, Report
 from puffer_core.rule import Rule
 
-Fate = Literal["kept", "internal", "historical", "quarantined"]
+Fate = Literal["kept", "internal", "historical", "excluded", "quarantined"]
+
+
+class Contained(Report, frozen=True, kw_only=True):
+    """An item of a benchmark, as it stands in a document."""
+
+    exclusion: str
+    file: str
+    row: int
+    column: str
+    id: str | None
+    share: float  # of the item
+    passage: str
 
 
 class Document(Report, frozen=True, kw_only=True):
@@ -15,9 +27,12 @@ class Document(Report, frozen=True, kw_only=True):
     row: int
     id: str | int | None
     fate: Fate  # a removed document has the stage that removed it
+    publishes: bool  # whether its release does
     excerpt: str | None = None  # how its text begins
     characters: int | None = None
     note: str | None = None  # why there is no text
+    exclusions: list[str]  # those that catch it
+    contains: list[Contained]
 
 
 class Edit(Report, frozen=True, kw_only=True):
@@ -44,7 +59,7 @@ class Match(Report, frozen=True, kw_only=True):
     """A document, as it compares with a later one or with a piece of text."""
 
     document: Document
-    estimate: float | None  # the share of the signatures that agrees, in a corpus that verifies
+    estimate: float | None  # by the signatures, in a corpus that verifies
     similarity: float | None  # exact, if both texts are at hand
     diff: Diff | None
 
@@ -93,6 +108,7 @@ class Overview(Report, frozen=True, kw_only=True):
     kept: int  # in releases that publish
     removed_internal: int
     removed_historical: int
+    excluded: int
     quarantined: int
     empty: int
     crowded_keys: int
@@ -102,6 +118,7 @@ class Overview(Report, frozen=True, kw_only=True):
     tiers: list[Tier]
     seconds: dict[str, dict[str, float]]  # by release, then by stage
     history: list[Commit]
+    exclusions: list[Receipt]  # the live ones
 
 
 class Cluster(Report, frozen=True, kw_only=True):
@@ -119,6 +136,34 @@ class Audit(Report, frozen=True, kw_only=True):
     similarities: list[float]  # exact and rising, of the sampled removals whose texts are at hand
     histogram: list[int]  # of those, in equal bins from 0 to 1
     pairs: list[Pair]  # the least alike first
+    held_out: list[Document]  # for containing an item of a benchmark
+
+
+class ChangedFile(Report, frozen=True, kw_only=True):
+    release: str
+    file: str
+    url: str  # of its latest bytes
+    rows: int
+
+
+class Changes(Report, frozen=True, kw_only=True):
+    since: str
+    until: str | None
+    manifest_version: int
+    new: list[ChangedFile]
+    changed: list[ChangedFile]
+    gone: list[ChangedFile]
+    documents: dict[str, int] | None  # how many came or went for each reason, if there is an `output`
+    output: str | None
+
+
+class LabelsReport(Report, frozen=True, kw_only=True):
+    output: str
+    files: int
+    documents: int
+    fates: dict[str, int]
+    manifest_version: int
+    seconds: dict[str, float]
 
 
 class CorpusReport(Report, frozen=True, kw_only=True):

@@ -10,16 +10,22 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
+from puffer_core.catalog.fates import PUBLISHED, RESERVE, Fates, stored_rows
+from puffer_core.catalog.inputs import locate
+from puffer_core.catalog.manifest import Exclusion
+from puffer_core.catalog.marks import NO_MARKS
+from puffer_core.catalog.paths import data_path
+from puffer_core.catalog.tables import read_table
 from puffer_core.documents.files import open_documents
+from puffer_core.documents.grouping import STEP_BYTES
+from puffer_core.documents.rows import pick
 from puffer_core.errors import InputError
 from puffer_core.reports.ledger import Ledger, Place
-from puffer_core.stages.release.inputs import locate
-from puffer_core.stages.release.records import data_path
-from puffer_core.stages.release.removals import Fates
-from puffer_core.stages.revision.restore import stored_rows
+from puffer_core.reports.results import Contained
 from puffer_core.threads import on_threads, usable_cores
 
 LONGEST = 1_000_000  # characters; comparing takes a hundred times as many bytes
+MOST_ITEMS = 5  # shown for one document
 
 
 class Text(NamedTuple):
@@ -27,6 +33,7 @@ class Text(NamedTuple):
     characters: int | None = None
     id: str | int | None = None
     note: str | None = None  # why there is no text
+    contains: tuple[Contained, ...] = ()
 
     @classmethod
     def of(cls, text: str, id: str | int | None = None) -> "Text":
@@ -47,9 +54,9 @@ def read_texts(
     deadline = monotonic() + seconds
     texts: dict[Place, Text] = {}
     by_file: dict[tuple[int, int], dict[int, Place]] = defaultdict(dict)
-    has_blocked = any(release.blocked for release in ledger.releases.values())
+    has_erasures = any(exclusion.erases for exclusion in ledger.head.live_exclusions)
     for place in dict.fromkeys(places):
-        if note := (has_blocked and _withheld(ledger, place)) or _quarantined(ledger, place):
+        if note := (has_erasures and _withheld(ledger, place)) or _quarantined(ledger, place):
             texts[place] = Text(note=note)
         else:
             number, row = ledger.file_and_row(place)
@@ -62,22 +69,24 @@ def read_texts(
         advance(1)
         return {place: found[row] for row, place in by_file[file].items()}
 
-    advance = ledger.site.meter("read texts", len(by_file))
+    advance = partial(ledger.session.monitor.advance, "read texts", total=len(by_file))
     for some in on_threads(read, by_file, usable_cores()):
         texts |= some
     return texts
 
 
 def _withheld(ledger: Ledger, place: Place) -> str | None:
-    """A copy of a blocked document would give its text away."""
+    """A copy of an erased document would give its text away."""
     for link in (place, *(removal.witness for removal in ledger.chain(place))):
-        if (release := ledger.releases[link.commit]).blocked:
-            return (
-                f"Release {release.name} is blocked, so its text is not shown."
-                if link == place
-                else f"It repeats a document of {release.name}, which is blocked, so its text is not shown."
-            )
+        for exclusion in ledger.exclusions(link):
+            if exclusion.erases:
+                return _erased(exclusion, is_copy=link != place)
     return None
+
+
+def _erased(exclusion: Exclusion, is_copy: bool = False) -> str:
+    what = "a document that it repeats" if is_copy else "it"
+    return f"The exclusion {exclusion.name} has erased {what}, so its text is not shown."
 
 
 def _quarantined(ledger: Ledger, place: Place) -> str | None:
@@ -87,12 +96,12 @@ def _quarantined(ledger: Ledger, place: Place) -> str | None:
 
 class _FileTexts:
     def __init__(self, ledger: Ledger, commit: int, number: int) -> None:
-        self._site, self._rule, self._number = ledger.site, ledger.rule, number
-        self._record = ledger.record(commit)
+        self._session, self._rule, self._number = ledger.session, ledger.rule, number
+        self._ledger, self._record = ledger, ledger.record(commit)
         self._file = self._record.files[number]
 
     def read(self, rows: list[int], moved_to: Sequence[str]) -> dict[int, Text]:
-        sources, file = self._site.sources, self._file
+        sources, file = self._session.sources, self._file
         if file.source is None:
             return dict.fromkeys(rows, Text(note="This release came as keys, with no text."))
         try:
@@ -104,12 +113,13 @@ class _FileTexts:
         return dict.fromkeys(rows, Text(note=note)) | dict(self._from_corpus(rows))
 
     def _from_corpus(self, rows: list[int]) -> Iterator[tuple[int, Text]]:
-        store, file = self._site.store, self._file
+        store, file = self._session.store, self._file
         if not file.published:
             return
         published = replace(file.published, path=data_path(self._record.name, file.path))
-        stored = stored_rows(store, file, Fates(store, self._rule, self._record).of_file(self._number))
-        for blob, holds_row in ((published, stored.published), (file.reserve, stored.reserved)):
+        fates = Fates(store, self._rule, self._record).of_file(self._number)
+        stored = stored_rows(store, self._ledger.head.settings, file, fates, self._ledger.marks(file)).rows
+        for blob, holds_row in ((published, stored == PUBLISHED), (file.reserve, stored == RESERVE)):
             wanted = [row for row in rows if holds_row[row]]
             # Any other version of the file would have other documents at these rows.
             if blob and wanted and store.holds(blob):
@@ -118,11 +128,32 @@ class _FileTexts:
 
     def _at(self, open_file: Callable[[], pa.NativeFile], rows: list[int]) -> Iterator[Text]:
         columns = replace(self._record.reading.columns, quality=None)
+        live = {exclusion.number: exclusion for exclusion in self._ledger.head.live_exclusions}
+        by_column = any(exclusion.column for exclusion in live.values())
         with open_documents(open_file, self._file.path) as opened:
-            for row, records in zip(rows, opened.records_at(rows, columns), strict=True):
+            found = pick(opened.records(STEP_BYTES), rows) if by_column else opened.records_at(rows, columns)
+            for row, records in zip(rows, found, strict=True):
+                # A removed row that the corpus never stored has no marks, so each is judged as it is read.
+                marks = self._ledger.gate.judge_in_full(opened, records, columns) if live else NO_MARKS
+                if erasing := marks.exclusions[marks.erases == 1].tolist():
+                    yield Text(note=_erased(live[erasing[0]]))
+                    continue
                 texts, ids, _, _ = opened.extract(records, row, columns, True)
-                text = (texts.view(_BYTES[texts.type])[0].as_py() or b"").decode(errors="replace")
-                yield Text.of(text, None if ids is None else ids[0].as_py())
+                encoded = texts.view(_BYTES[texts.type])[0].as_py() or b""
+                text = Text.of(encoded.decode(errors="replace"), None if ids is None else ids[0].as_py())
+                yield (
+                    text._replace(contains=tuple(self._items_in(texts, encoded))) if len(marks.rows) else text
+                )
+
+    def _items_in(self, texts: pa.Array, encoded: bytes) -> Iterator[Contained]:
+        gate = self._ledger.gate
+        found = zip(*(column[:MOST_ITEMS].tolist() for column in gate.passages_in(texts)), strict=True)
+        for _, benchmark, item, share, start, stop in found:
+            exclusion = gate.benchmarks[benchmark]
+            assert exclusion.items
+            (place,) = read_table(self._session.store, exclusion.items).slice(item, 1).to_pylist()
+            passage = encoded[start:stop].decode(errors="replace")
+            yield Contained(exclusion=exclusion.name, **place, share=share, passage=passage)
 
 
 # JSON can spell a lone surrogate, which Arrow's strings refuse to decode.

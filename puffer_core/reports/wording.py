@@ -2,15 +2,28 @@
 
 import math
 
-from puffer_core.reports.results import Fate
+from puffer_core.reports.results import Document, Fate
 
 FATES: dict[Fate, str] = {
     "kept": "kept",
     "internal": "removed within its release",
     "historical": "removed by an earlier release",
+    "excluded": "excluded",
     "quarantined": "quarantined",
 }
 NO_MATCH = "Nothing matches this text. Documents match as wholes, so a passage from one does not."
+
+
+def fate_of(document: Document) -> str:
+    names = ", ".join(document.exclusions)
+    if document.fate == "excluded":
+        return f"excluded by {names}"
+    fate = (
+        "unique, and not published"
+        if document.fate == "kept" and not document.publishes
+        else FATES[document.fate]
+    )
+    return fate + (f", and caught by {names}" if names else "")
 
 
 def percent(part: float, whole: float = 1) -> str:

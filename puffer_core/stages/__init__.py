@@ -1,1 +1,1 @@
-"""One file for each stage, what the stages share, and what runs them."""
+"""One file for each stage, and what the stages share. They compute; `execution` runs them."""

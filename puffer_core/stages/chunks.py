@@ -9,19 +9,18 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from puffer_core.arrays import Array, Keys, concatenated
+from puffer_core.catalog.fingerprints import fingerprints
+from puffer_core.catalog.records import Chunk, IdType
+from puffer_core.catalog.tables import put_table
 from puffer_core.documents.arrays import strings
-from puffer_core.index.arrays import Array, Keys
-from puffer_core.index.layout import Part, SignatureFile, band_count
-from puffer_core.index.runs import index_keys, sorted_bands
+from puffer_core.execution.job import Job
+from puffer_core.index.layout import Part, SignatureFile
+from puffer_core.index.runs import index_keys, run_type, sorted_bands
 from puffer_core.index.signature_files import write_signatures
-from puffer_core.stages.attempt import Attempt
-from puffer_core.stages.release.fingerprints import fingerprints
-from puffer_core.stages.release.records import Chunk, IdType
-from puffer_core.stages.release.tables import put_table
 from puffer_core.storage import Blob
 from puffer_core.threads import on_threads
 
-MOST_DOCUMENTS = 1 << 20
 _ID_BYTES = 100
 
 
@@ -45,11 +44,9 @@ class SignedChunk(msgspec.Struct, frozen=True):
 
 
 class ChunkWriter:
-    def __init__(self, attempt: Attempt, threads: int) -> None:
-        self._attempt, self._threads = attempt, threads
-        bands, signature_bytes = band_count(attempt.rule), attempt.rule.signature_bytes
-        # Writing a chunk takes about as much again, for its witnesses and its removal list.
-        self._capacity = attempt.fits(20 * bands + 3 * signature_bytes + 120, MOST_DOCUMENTS)
+    def __init__(self, job: Job[Any], threads: int) -> None:
+        self._job, self._threads, self._new_path = job, threads, job.transaction.new_path
+        self._capacity = job.budget.chunk_documents(job.rule)
         self._id_room = self._capacity * _ID_BYTES
         self._batches: list[Batch] = []
         self._documents = self._id_bytes = 0
@@ -71,19 +68,21 @@ class ChunkWriter:
         if self._batches:
             self._chunks.append(self._store())
             self._batches, self._documents, self._id_bytes = [], 0, 0
-            self._attempt.tidy()
+            self._job.budget.tidy()
         return self._chunks
 
     def _store(self) -> SignedChunk:
         batches = self._batches
-        signatures = _joined([batch.signatures for batch in batches])
-        keys = index_keys(self._attempt.rule, _joined([batch.keys for batch in batches]), signatures)
+        signatures = concatenated([batch.signatures for batch in batches])
+        keys = index_keys(self._job.rule, concatenated([batch.keys for batch in batches]), signatures)
+        ranked = [batch.ranks for batch in batches if batch.ranks is not None]
+        ranks = concatenated(ranked) if ranked else None
         kinds = {batch.ids.type for batch in batches if batch.ids is not None}
         id_type: IdType | None = None if not kinds else "int" if kinds == {pa.int64()} else "string"
         quarantined = sum(len(b.problems) - b.problems.null_count for b in batches if b.problems is not None)
         writes: list[Callable[[], Any]] = [
-            partial(self._store_run, keys),
-            partial(self._store_signatures, signatures),
+            partial(self._store_run, keys, ranks),
+            partial(self._store_signatures, signatures, ranks),
             partial(self._store_ids, id_type, quarantined),
         ]
         run, stored, ids = on_threads(operator.call, writes, len(writes) if self._threads > 1 else 1)
@@ -91,28 +90,28 @@ class ChunkWriter:
         empty = int((~keys[:, keyless].any(axis=0)).sum()) - quarantined
         return SignedChunk(Chunk(self._documents, ids, quarantined), run, stored, empty, id_type)
 
-    def _store_run(self, keys: Keys) -> Part:
-        path = self._attempt.new_path("work", "run-*")
-        return self._attempt.scratch.put(path, sorted_bands(keys, self._threads), keys.size * 12)
+    def _store_run(self, keys: Keys, ranks: Keys | None) -> Part:
+        path = self._new_path("work", "run-*")
+        size = keys.size * (8 + run_type(ranks is not None).itemsize)
+        return self._job.scratch.put(path, sorted_bands(keys, ranks, self._threads), size)
 
-    def _store_signatures(self, signatures: Array) -> SignatureFile | None:
-        ranks = [batch.ranks for batch in self._batches if batch.ranks is not None]
-        if not signatures.shape[1] and not ranks:
+    def _store_signatures(self, signatures: Array, ranks: Keys | None) -> SignatureFile | None:
+        if not signatures.shape[1] and ranks is None:
             return None
-        path = self._attempt.new_path("index", "signatures-*")
-        return write_signatures(self._attempt.store, path, signatures, _joined(ranks) if ranks else None)
+        path = self._new_path("index", "signatures-*")
+        return write_signatures(self._job.store, path, signatures, ranks)
 
     def _store_ids(self, id_type: IdType | None, quarantined: int) -> Blob | None:
         if not id_type and not quarantined:
             return None
-        attempt, batches = self._attempt, self._batches
+        batches = self._batches
         columns = {
             "id": self._column([b.ids for b in batches], pa.int64() if id_type == "int" else pa.string()),
             "problem": self._column([batch.problems for batch in batches], pa.string()),
         }
         if id_type == "string":
             columns["fingerprint"] = fingerprints(columns["id"])
-        return put_table(attempt.store, attempt.new_path("releases", "ids-*.parquet"), pa.table(columns))
+        return put_table(self._job.store, self._new_path("releases", "ids-*.parquet"), pa.table(columns))
 
     def _column(self, arrays: list[pa.Array | None], kind: pa.DataType) -> pa.ChunkedArray:
         def conformed(array: pa.Array | None, batch: Batch) -> pa.Array:
@@ -125,7 +124,3 @@ class ChunkWriter:
 
 def problem_column(problems: dict[int, str], rows: int) -> pa.Array | None:
     return strings([problems.get(row) for row in range(rows)]) if problems else None
-
-
-def _joined(arrays: list[Array]) -> Array:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

@@ -1,73 +1,79 @@
-"""Stage: deduplicate a release against itself, and write its level-0 segment."""
+"""Stage: merge a release's sorted runs into its own segment, and list the documents that share a key."""
 
 from collections.abc import Iterable
 from functools import partial
-from itertools import accumulate
 
 import msgspec
 import numpy as np
 
-from puffer_core.index.internal import InternalDedup
+from puffer_core.arrays import Array, records, starts_of_runs
+from puffer_core.execution.job import Stage
+from puffer_core.index.candidates import CANDIDATE, Members, emit_candidates, within
 from puffer_core.index.layout import Part, Segment, Span, shards_of
-from puffer_core.index.manifest import Release
-from puffer_core.index.merge import Feed, merged
-from puffer_core.index.numbering import holder_type, shifted
+from puffer_core.index.merge import MergeInput, merged
+from puffer_core.index.numbering import Numbering, holder_type, shifted
+from puffer_core.index.runs import run_type
 from puffer_core.index.table import Entries, write_part
-from puffer_core.index.view import View
-from puffer_core.stages.ingest_job import IngestJob
-from puffer_core.stages.job import Stage
-from puffer_core.stages.sign import SIGN, documents_of, signed_chunks
+from puffer_core.stages.change import ChangeJob
+from puffer_core.stages.plan import IngestPlan
+from puffer_core.stages.sign import signed_chunks, signed_record
 from puffer_core.stages.spill import Spill
 from puffer_core.threads import in_order
 
 
 class Deduplicated(msgspec.Struct, frozen=True):
     part: Part
-    pairs: list[Part]
-    crowded_keys: int
+    candidates: list[Part]
 
 
-def dedup_internal(job: IngestJob, shard: int, threads: int) -> Deduplicated:
-    attempt, chunks, documents = job.attempt, signed_chunks(job), documents_of(job)
-    shards = index_shards(job)
-    entry = job.entry(documents)
-    view = View(job.site.shelf, job.rule, [entry], {attempt.id: _segment(job, [])})
-    spill = Spill(attempt, sum(r.documents for r in job.history.releases if r.commit < entry.commit))
-    dedup = InternalDedup(view, attempt.first_matches, attempt.signatures_at_once, spill.add)
-    firsts = list(accumulate((signed.chunk.documents for signed in chunks), initial=0))
+def dedup_internal(job: ChangeJob[IngestPlan], shard: int, threads: int) -> Deduplicated:
+    rule, is_ranked, shards = job.rule, job.plan.reading.ranked, _shards(job)
+    starts, spill = job.once(signed_record).chunk_starts, Spill(job, CANDIDATE)
+    kind, base = holder_type(starts[-1]), Numbering(job.indexed.releases).base_of(job.newcomer or 0)
+
+    def positioned(first: int, values: Array) -> Array:
+        if is_ranked:
+            return records(values.dtype, row=values["row"] + first, rank=values["rank"])
+        return shifted(values, first, kind)
 
     def batches(span: Span) -> Iterable[Entries]:
-        feeds = [
-            Feed(section, partial(shifted, base=first, kind=holder_type(documents)))
-            for signed, first in zip(chunks, firsts, strict=False)
-            for section in attempt.scratch.sections(signed.run, np.dtype("<u4"), span)
+        runs = [
+            MergeInput(section, partial(positioned, first))
+            for signed, first in zip(signed_chunks(job), starts, strict=False)
+            for section in job.scratch.sections(signed.run, run_type(is_ranked), span)
         ]
-        return merged(job.store, feeds, span, attempt.batch_entries)
+        return merged(job.store, runs, span, job.budget.index_entries)
 
-    leaders = in_order(dedup.leaders, (batch for span in shards[shard] for batch in batches(span)), threads)
-    part = write_part(job.store, attempt.new_path("index", "keys-*"), leaders)
-    job.advance(DEDUP.name, 1, len(shards))
-    return Deduplicated(part, spill.flush(), sum(dedup.crowded_keys))
+    def indexed(batch: Entries) -> Entries:
+        """Emits the batch's candidates, and returns it with each key's holders in the order of the corpus."""
+        band, keys, values = batch
+        entries = Entries(band, keys, values["row"].astype(kind)) if is_ranked else batch
+        repeats = ~starts_of_runs(keys)
+        shared = np.flatnonzero(repeats | np.append(repeats[1:], False))
+        if is_ranked:
+            entries.values[shared] = entries.values[
+                shared[np.lexsort((values["rank"][shared], keys[shared]))]
+            ]
+        members = Members(keys[shared].view(np.int64), entries.values[shared].astype(np.int64) + base)
+        everyone = np.ones(len(shared), bool)
+        emit_candidates(rule, band, within(members, everyone, everyone), 1, spill.add)
+        return entries
+
+    sections = in_order(indexed, (batch for span in shards[shard] for batch in batches(span)), threads)
+    part = write_part(job.store, job.transaction.new_path("index", "keys-*"), sections)
+    job.session.monitor.advance(DEDUP.name, 1, len(shards))
+    return Deduplicated(part, spill.flush())
 
 
-def index_shards(job: IngestJob) -> list[list[Span]]:
-    documents = documents_of(job)
+def _shards(job: ChangeJob[IngestPlan]) -> list[list[Span]]:
+    documents = job.once(signed_record).chunk_starts[-1]
     return shards_of(job.rule, documents) if documents else []
 
 
-DEDUP = Stage("dedup_internal", Deduplicated, lambda job: len(index_shards(job)), dedup_internal, (SIGN,))
+DEDUP = Stage("dedup_internal", Deduplicated, lambda job: len(_shards(job)), dedup_internal)
 
 
-def level_0(job: IngestJob) -> Segment:
-    return _segment(job, [done.part for done in job.outputs(DEDUP)])
-
-
-def view_with_history(job: IngestJob) -> tuple[View, Release]:
-    """The release among the others, and its entry there. Candidate pairs are numbered in this view."""
-    entry = job.entry(documents_of(job))
-    return View(job.site.shelf, job.rule, job.history.having(entry).releases, {entry.id: level_0(job)}), entry
-
-
-def _segment(job: IngestJob, parts: list[Part]) -> Segment:
+def level_0(job: ChangeJob[IngestPlan]) -> Segment:
     signatures = [signed.signatures for signed in signed_chunks(job) if signed.signatures]
-    return Segment(documents_of(job), parts, signatures)
+    parts = [deduplicated.part for deduplicated in job.outputs(DEDUP, 0)]
+    return Segment(job.once(signed_record).chunk_starts[-1], parts, signatures, is_whole=True)

@@ -10,23 +10,25 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
+from puffer_core.arrays import Array
+from puffer_core.catalog.inputs import SMALL_INPUT, Opened, open_input
+from puffer_core.catalog.records import FileRecord, ReleaseRecord
+from puffer_core.catalog.tables import read_table
 from puffer_core.documents.files import DocumentFile, open_documents
-from puffer_core.errors import UsageError
-from puffer_core.index.arrays import Array
+from puffer_core.errors import InputError, UsageError
+from puffer_core.execution.job import Stage
 from puffer_core.index.signature_files import ranks_of
 from puffer_core.options import Scorer
+from puffer_core.stages.change import ChangeJob
 from puffer_core.stages.chunks import Batch, ChunkWriter, SignedChunk, problem_column
-from puffer_core.stages.ingest_job import IngestJob
-from puffer_core.stages.job import Stage
-from puffer_core.stages.plan import weight_of
-from puffer_core.stages.release.inputs import SMALL_INPUT, Opened, open_input
-from puffer_core.stages.release.records import FileRecord
-from puffer_core.threads import chained, in_background, in_order, share_of
+from puffer_core.stages.decoded import DecodedInputs
+from puffer_core.stages.plan import IngestPlan, weight_of
+from puffer_core.threads import chained, checkpoint, in_background, in_order, share_of
+from puffer_core.version import __version__
 
 Records = tuple[DocumentFile, pa.Table, int]  # a batch of a file's records, and its first row
 
 KEYS_FILE = "keys"  # the one "file" of a release that came as keys
-_EXPANSION = 8  # a generous guess at decoded bytes for each stored byte
 _BATCHES_AHEAD = 3
 _scoring = threading.Lock()  # a user's model is rarely safe to call from two threads
 
@@ -37,11 +39,12 @@ class SignedSlice(msgspec.Struct, frozen=True):
     device: str
 
 
-def sign(job: IngestJob, shard: int, threads: int) -> SignedSlice:
-    attempt, reading = job.attempt, job.plan.reading
-    start, stop = job.plan.slices[shard]
+def sign(job: ChangeJob[IngestPlan], shard: int, threads: int) -> SignedSlice:
+    if job.keys is not None:
+        return _take_keys(job, job.keys)
+    reading, (start, stop) = job.plan.reading, job.plan.slices[shard]
     # One reader feeds several signers, and a slice that outweighs the others gets more of them.
-    share = share_of(job.file_workers, weight_of(job.plan.files[start:stop]), job.plan.weight)
+    share = share_of(job.budget.threads, weight_of(job.plan.files[start:stop]), job.once(_weight))
     threads = max(threads, share)
     files: dict[int, FileRecord] = {}
 
@@ -53,27 +56,31 @@ def sign(job: IngestJob, shard: int, threads: int) -> SignedSlice:
         if reading.quality_function:
             scores = _score(job.scorer, texts)
         ranks = None if scores is None else ranks_of(scores)
-        return Batch(*attempt.signer.sign(texts), ranks, ids, problem_column(problems, len(texts)))
+        return Batch(*job.signer.sign(texts), ranks, ids, problem_column(problems, len(texts)))
 
-    chunks = ChunkWriter(attempt, threads)
+    chunks = ChunkWriter(job, threads)
     for batch in in_order(sign_batch, _read(job, range(start, stop), threads, files), threads):
         chunks.add(batch)
-        job.advance(SIGN.name, len(batch.keys), None)
-    return SignedSlice([files[at] for at in range(start, stop)], chunks.flush(), attempt.signer.device)
+        job.session.monitor.advance(SIGN.name, len(batch.keys), None)
+    return SignedSlice([files[at] for at in range(start, stop)], chunks.flush(), job.signer.device)
 
 
-def sign_keys(job: IngestJob, batches: Iterable[Any]) -> SignedSlice:
-    """Stands in for `sign` when the keys were computed elsewhere."""
-    chunks, digest, rows = ChunkWriter(job.attempt, job.attempt.workers), xxhash.xxh3_128(), 0
+def _weight(job: ChangeJob[IngestPlan]) -> int:
+    return weight_of(job.plan.files)
+
+
+def _take_keys(job: ChangeJob[IngestPlan], batches: Iterable[Any]) -> SignedSlice:
+    chunks, digest, rows = ChunkWriter(job, job.budget.threads), xxhash.xxh3_128(), 0
     with ThreadPoolExecutor(1) as hasher:
         for batch in batches:
+            checkpoint()
             _require_keys(batch, job.rule.bands)
             # A caller may fill the same array again for its next batch.
             keys = np.array(batch, order="C", copy=None if isinstance(batches, list) else True)
             hasher.submit(digest.update, keys.data)
             rows += len(keys)
             chunks.add(Batch(keys, np.empty((len(keys), 0), np.uint8)))
-            job.advance(SIGN.name, len(keys), None)
+            job.session.monitor.advance(SIGN.name, len(keys), None)
         signed = chunks.flush()
     return SignedSlice([FileRecord(KEYS_FILE, None, digest.hexdigest(), rows)], signed, "cpu")
 
@@ -84,39 +91,28 @@ def _require_keys(keys: object, bands: int) -> None:
         raise UsageError(f"Keys must be uint64 arrays of shape (documents, {bands}); got {found}.")
 
 
-def _read(job: IngestJob, numbers: range, threads: int, files: dict[int, FileRecord]) -> Iterator[Records]:
+def _read(
+    job: ChangeJob[IngestPlan], numbers: range, threads: int, files: dict[int, FileRecord]
+) -> Iterator[Records]:
     """Adds each file to `files` once it has been read."""
-    attempt, plan, sources = job.attempt, job.plan, job.site.sources
-    batch_bytes = attempt.fits(16, attempt.signer.batch_bytes)
-    # Short texts are outweighed by their signatures.
-    most_rows = attempt.fits(8 * (8 * job.rule.bands + job.rule.signature_bytes), 1 << 20)
-    is_small = (
-        job.writes_files
-        and sum(file.source.size for file in plan.files) * _EXPANSION < attempt.budget.memory // 4
-    )
+    plan, budget, decoded = job.plan, job.budget, job.once(DecodedInputs)
+    batch_bytes, most_rows = budget.text_bytes(job.signer.batch_bytes), budget.signed_rows(job.rule)
 
     def read_file(number: int, content: Opened) -> Generator[Records, None, None]:
-        path, source = plan.files[number].path, plan.files[number].source
-        held = is_small and attempt.scratch.reserve(source.size)
-        tables: list[pa.Table] = []
-        rows = 0
+        path, source, rows = plan.files[number].path, plan.files[number].source, 0
         digest = in_background(content.digest) if source.size > SMALL_INPUT else content.digest
         with open_documents(content.open, path) as file:
             file.require(plan.reading.columns)
-            for records in file.records(batch_bytes, None if held else plan.reading.columns):
-                held = held and attempt.scratch.reserve(records.nbytes)
-                tables = [*tables, records] if held else []
+            for records in decoded.read(source, file, batch_bytes, plan.reading.columns):
                 for first in range(0, len(records), most_rows):
                     yield file, records.slice(first, most_rows), rows + first
                 rows += len(records)
-        if held:
-            job.decoded[number] = file, tables
         files[number] = FileRecord(path, source, digest(), rows)
 
-    ahead = min(len(numbers), attempt.fits(4 * SMALL_INPUT, job.store.concurrency))
-    contents = in_order(lambda number: open_input(sources, plan.files[number].source), numbers, ahead)
+    ahead = min(len(numbers), budget.items(4 * SMALL_INPUT, job.store.concurrency))
+    contents = in_order(lambda at: open_input(job.session.sources, plan.files[at].source), numbers, ahead)
     # A small release is one slice, which a single reader could not keep busy.
-    readers = min(len(numbers), threads) if is_small else 1
+    readers = min(len(numbers), threads) if decoded.is_on else 1
     return chained(map(read_file, numbers, contents), readers, _BATCHES_AHEAD)
 
 
@@ -137,14 +133,34 @@ def _score(scorer: Scorer | None, texts: pa.Array) -> Array:
     return scores
 
 
-SIGN = Stage(
-    "sign", SignedSlice, lambda job: len(job.plan.slices), sign, workers=lambda job: job.file_workers
-)
+SIGN = Stage("sign", SignedSlice, lambda job: len(job.plan.slices), sign)
 
 
-def signed_chunks(job: IngestJob) -> list[SignedChunk]:
-    return [chunk for signed in job.outputs(SIGN) for chunk in signed.chunks]
+def signed_chunks(job: ChangeJob[IngestPlan]) -> list[SignedChunk]:
+    return [chunk for signed in job.outputs(SIGN, 0) for chunk in signed.chunks]
 
 
-def documents_of(job: IngestJob) -> int:
-    return sum(signed.chunk.documents for signed in signed_chunks(job))
+def signed_record(job: ChangeJob[IngestPlan]) -> ReleaseRecord:
+    """The release's record, as far as signing settles it."""
+    slices, chunks = job.outputs(SIGN, 0), signed_chunks(job)
+    id_types = {signed.id_type for signed in chunks}
+    record = ReleaseRecord(
+        name=job.plan.release,
+        reading=job.plan.reading,
+        files=[file for signed in slices for file in signed.files],
+        chunks=[signed.chunk for signed in chunks],
+        id_type="string" if "string" in id_types else "int" if "int" in id_types else None,
+        empty=sum(signed.empty for signed in chunks),
+        skipped=job.plan.skipped,
+        device=", ".join(sorted({signed.device for signed in slices})),
+        code_version=__version__,
+        run_id=job.plan.run_id,
+    )
+    if record.quarantined == record.chunk_starts[-1] > 0 and (ids := record.chunks[0].ids):
+        problem = read_table(job.store, ids, ["problem"])["problem"][0].as_py()
+        path = next(file.path for file in record.files if file.rows)
+        raise InputError(
+            f"Every row of release {record.name!r} is bad, so nothing was ingested. The first: {path!r}, "
+            f"{problem}. Check the columns that were named, and the format."
+        )
+    return record

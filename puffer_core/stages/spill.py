@@ -1,37 +1,37 @@
-"""Carries candidate pairs from the stages that work by key to those that work by document."""
+"""Carries rows from the shards of one stage to those of the next, which cuts them by another key."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from puffer_core.index.arrays import Array
+from puffer_core.arrays import Array, concatenated
+from puffer_core.execution.job import Job, task_count
 from puffer_core.index.layout import Part, Span
-from puffer_core.index.merge import Feed, merged
+from puffer_core.index.merge import MergeInput, merged
 from puffer_core.index.sorting import sort_entries
 from puffer_core.index.table import Entries
-from puffer_core.index.view import View
-from puffer_core.index.witnesses import Witnesses, earliest_witnesses, joined
-from puffer_core.stages.attempt import Attempt
 
-_NUMBER = np.dtype("<u8")
+SHARD_ROWS = 1 << 22
 
 
 class Spill:
-    """Any thread may add. `base` is added to both numbers of each pair."""
+    """Sorts rows by key, and puts them in scratch a part at a time. Any thread may add."""
 
-    def __init__(self, attempt: Attempt, base: int = 0) -> None:
-        self._attempt, self._base = attempt, base
-        self._room = attempt.fits(500, 1 << 21)
+    def __init__(self, job: Job[Any], kind: np.dtype[Any]) -> None:
+        self._job, self._room = job, job.budget.spilled_rows(kind.itemsize)
         self._waiting: list[tuple[Array, Array]] = []
+        self._rows = 0
         self._parts: list[Part] = []
         self._lock = threading.RLock()
 
-    def add(self, documents: Array, candidates: Array) -> None:
+    def add(self, keys: Array, values: Array) -> None:
         with self._lock:
-            if len(documents):
-                self._waiting.append((documents, candidates))
-            if sum(len(some) for some, _ in self._waiting) >= self._room:
+            if len(keys):
+                self._waiting.append((keys.view(np.uint64), values))
+                self._rows += len(keys)
+            if self._rows >= self._room:
                 self.flush()
 
     def flush(self) -> list[Part]:
@@ -39,19 +39,27 @@ class Spill:
         with self._lock:
             if self._waiting:
                 columns = zip(*self._waiting, strict=True)
-                self._waiting = []
-                pairs = Entries(
-                    0, *sort_entries(*((np.concatenate(c) + self._base).view(_NUMBER) for c in columns))
+                self._waiting, self._rows = [], 0
+                rows = Entries(0, *sort_entries(*map(concatenated, columns)))
+                path, size = (
+                    self._job.transaction.new_path("work", "spill-*"),
+                    rows.keys.nbytes + rows.values.nbytes,
                 )
-                path = self._attempt.new_path("work", "pairs-*")
-                self._parts.append(self._attempt.scratch.put(path, [pairs], 2 * pairs.keys.nbytes))
+                self._parts.append(self._job.scratch.put(path, [rows], size))
             return self._parts
 
 
-def witnesses_among(attempt: Attempt, view: View, parts: Sequence[Part], first: int, count: int) -> Witnesses:
-    """Of `count` documents of one release, numbered from `first` in `view`, by the pairs in `parts`."""
-    span = Span(0, first, first + count - 1)
-    feeds = [Feed(section) for part in parts for section in attempt.scratch.sections(part, _NUMBER, span)]
-    batches = merged(attempt.store, feeds, span, attempt.batch_entries)
-    at_once = attempt.signatures_at_once
-    return joined([earliest_witnesses(view, pairs, attempt.first_matches, at_once) for pairs in batches])
+def spans_of(parts: Sequence[Part]) -> list[Span]:
+    """Ranges of keys that cover `parts`, one for each shard that reads them."""
+    if not (sections := [section for part in parts for section in part.sections]):
+        return []
+    whole = Span(0, min(section.first for section in sections), max(section.last for section in sections))
+    return whole.cut(task_count(sum(section.entries for section in sections), SHARD_ROWS))
+
+
+def read_spilled(
+    job: Job[Any], parts: Sequence[Part], kind: np.dtype[Any], span: Span, rows: int | None = None
+) -> Iterator[Entries]:
+    """About `rows` at a time. No key is split between batches, and its rows come in the order of `parts`."""
+    sections = [MergeInput(section) for part in parts for section in job.scratch.sections(part, kind, span)]
+    return merged(job.store, sections, span, rows or job.budget.spilled_rows(kind.itemsize))

@@ -1,118 +1,184 @@
-"""Stage: decide each document of a slice, then stage its kept rows and its removal list."""
+"""Stage: store the removal lists of a slice of a release, and stage each file whose rows have changed."""
 
 import operator
-from functools import partial
+from collections import Counter
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import msgspec
-from msgspec.structs import replace
+import numpy as np
 
-from puffer_core.index.witnesses import Witnesses
-from puffer_core.stages.dedup import DEDUP, view_with_history
-from puffer_core.stages.ingest_job import IngestJob
-from puffer_core.stages.job import Stage
-from puffer_core.stages.release.inputs import require_unchanged
-from puffer_core.stages.release.records import Chunk, FileRecord, ReleaseRecord
-from puffer_core.stages.release.removals import Fates, RemovalWriter
-from puffer_core.stages.release.rewrite import Rewriter
-from puffer_core.stages.screen import SCREEN
-from puffer_core.stages.sign import SIGN, signed_chunks
-from puffer_core.stages.spill import witnesses_among
+from puffer_core.catalog.fates import Fates
+from puffer_core.catalog.manifest import OWN_RELEASE
+from puffer_core.catalog.markers import agree, decode_marker, marker_of
+from puffer_core.catalog.marks import NO_MARKS, Marks, joined
+from puffer_core.catalog.paths import MARKER, data_path
+from puffer_core.catalog.records import Chunk, FileRecord, ReleaseRecord, overlapping
+from puffer_core.catalog.removals import Witnesses, write_removals
+from puffer_core.catalog.tables import read_table
+from puffer_core.errors import DamageError, InputError
+from puffer_core.execution.job import Stage
+from puffer_core.stages.change import ChangeJob, Finding
+from puffer_core.stages.decoded import DecodedInputs
+from puffer_core.stages.restage import Restaging
+from puffer_core.stages.standing import Standing
 from puffer_core.storage.caches import MemoryCache
 from puffer_core.threads import on_threads, share_of
-from puffer_core.version import __version__
 
 
-class Written(msgspec.Struct, frozen=True):
-    files: list[FileRecord]
-    chunks: list[Chunk]
+class Slice(NamedTuple):
+    """Files of one release, and the chunks that hold the same documents."""
+
+    commit: int
+    files: range
+    chunks: range
+    weight: int
 
 
-def write(job: IngestJob, shard: int, threads: int) -> Written:
-    attempt, record, slices = job.attempt, signed_record(job), job.outputs(SIGN)
-    first_file = sum(len(signed.files) for signed in slices[:shard])
-    first_chunk = sum(len(signed.chunks) for signed in slices[:shard])
-    chunk_numbers = range(first_chunk, first_chunk + len(slices[shard].chunks))
-    pairs = [part for done in job.outputs(DEDUP) for part in done.pairs]
-    pairs += [part for done in job.outputs(SCREEN) for part in done.pairs]
-    view, entry = view_with_history(job)
-    removals, starts = RemovalWriter(attempt, record, job.history), record.chunk_starts
-    weight = sum(map(_weight, slices[shard].files))
-    threads = max(threads, share_of(job.file_workers, weight, sum(map(_weight, record.files))))
-    chosen = MemoryCache[Witnesses](threads)
+class Written(msgspec.Struct):
+    commit: int
+    files: dict[int, FileRecord] = {}  # by number, those whose record has changed
     chunks: dict[int, Chunk] = {}
-    files: dict[int, FileRecord] = {}
+    staged: list[int] = []  # the files that were written, or in a dry run would be
+    missing: list[str] = []  # the inputs that were needed in vain
+    moves: list[tuple[int, int, int, int]] = []  # documents restored, displaced, excluded and rewitnessed
+    findings: list[Finding] = []
 
-    def witnesses_of(number: int) -> Witnesses:
-        first, count = view.numbering.base_of(entry.commit) + starts[number], record.chunks[number].documents
-        return chosen.get(str(number), 1, partial(witnesses_among, attempt, view, pairs, first, count))
 
-    def list_removals(number: int) -> None:
-        if job.writes_files:
-            fates.of_chunk(number)  # while its witnesses are at hand
-        chunks[number] = removals.write(number, witnesses_of(number))
-        attempt.tidy()
+class _SliceWriter:
+    def __init__(self, job: ChangeJob[Any], part: Slice, threads: int) -> None:
+        self.job, self.part, self.threads, self.commit = job, part, threads, part.commit
+        self.record, self.written, self._settled = (
+            job.record(part.commit),
+            Written(part.commit),
+            job.once(_settled),
+        )
+        self._witnesses, self._caught = MemoryCache[Witnesses](threads), MemoryCache[Marks](threads)
+        self._fates = Fates(job.store, job.rule, self.record, self._witnesses_of)
+        self._old_fates = Fates(job.store, job.rule, self.record, partial(job.stored_witnesses, part.commit))
+        self._new = (
+            job.gate if part.commit == job.newcomer else job.gate.of(job.plan.unmet.get(part.commit, ()))
+        )
+        self._file_starts, self._chunk_starts = self.record.file_starts, self.record.chunk_starts
+        self.changed = self._settled.round.changed.get(part.commit, set())
 
-    def rewrite(number: int) -> None:
-        file = record.files[number]
-        if file.source and job.writes_files:
-            rewriter = Rewriter(
-                attempt, file, fates.of_file(number), share_of(threads, _weight(file), weight)
+    def list_removals(self, number: int) -> None:
+        job, old, new = self.job, self.job.stored_witnesses(self.commit, number), self._witnesses_of(number)
+        self._fates.of_chunk(number)  # while its witnesses are at hand
+        _, were, are = np.intersect1d(old.documents, new.documents, assume_unique=True, return_indices=True)
+        moved = (old.commits[were] != new.commits[are]) | (old.positions[were] != new.positions[are])
+        if moved.any() or len(old.documents) + len(new.documents) > 2 * len(were):
+            path = job.transaction.new_path("releases", "removals-*.parquet")
+            self.written.chunks[number] = write_removals(
+                job.store, path, job.rule, self._record_of, number, new
             )
-            file = rewriter.from_input(file.source, job.decoded.pop(number, None))
-        elif file.source:
-            require_unchanged(job.site.sources, file, file.source)
-        job.advance(WRITE.name, file.rows, starts[-1])
-        files[number] = file
+            self.written.moves.append((0, 0, 0, int(moved.sum())))
+        job.budget.tidy()
 
-    fates = Fates(job.store, job.rule, record, witnesses_of)
-    file_numbers = range(first_file, first_file + len(slices[shard].files))
-    work = [partial(list_removals, number) for number in chunk_numbers]
+    def write_file(self, number: int) -> None:
+        job, file, written = self.job, self.record.files[number], self.written
+        start, stop = self._file_starts[number : number + 2]
+        chunks, is_new = overlapping(self._chunk_starts, start, stop), self.commit == job.newcomer
+        caught = joined(map(self._caught_in, chunks)) if job.gate.exclusions else NO_MARKS
+        caught = caught._replace(rows=caught.rows - start).only((start <= caught.rows) & (caught.rows < stop))
+        may_change = (
+            is_new or not self.changed.isdisjoint(chunks) or number in job.plan.rewrite.get(self.commit, ())
+        )
+        threads = share_of(self.threads, _weight(file), self.part.weight)
+        restaging = Restaging(job, self.commit, number, self._fates, self._old_fates, threads)
+        try:
+            restaging.run(
+                caught, self._new, may_change, self._new.reads_rows and not is_new and self._is_in_place
+            )
+        except (DamageError, InputError, FileNotFoundError):
+            # Another writer may have changed the file. Catching up with it will write this one again.
+            if is_new or job.session.log.head().version == job.base.version:
+                raise
+            restaging.is_missing = True
+        if restaging.file != file or restaging.is_staged:
+            written.files[number] = restaging.file
+        if (may_change or restaging.file != file) and not is_new:
+            written.moves.append((*restaging.moves(), 0))
+        written.staged += [number] * restaging.is_staged
+        written.missing += [file.source.url if file.source else file.path] * restaging.is_missing
+        if job.plan.watched and self.commit in job.plan.unmet:
+            written.findings.append(self._finding(file, restaging))
+        job.session.monitor.advance(WRITE.name, file.rows, job.once(_rows))
+
+    @cached_property
+    def _is_in_place(self) -> bool:
+        """Whether the marker vouches for the published files, which spares reading each whole."""
+        found = decode_marker(self.job.store.find(data_path(self.record.name, MARKER)))
+        return agree(found, marker_of(self.job.releases[self.commit], self.record, 0))
+
+    def _witnesses_of(self, number: int) -> Witnesses:
+        return self._witnesses.get(str(number), 1, lambda: self._settled.witnesses(self.commit, number))
+
+    def _caught_in(self, number: int) -> Marks:
+        """By position: the copies that the rounds found, and the ids that are listed."""
+
+        def find() -> Marks:
+            found, ids = [self._settled.caught(self.commit, number)], self.record.chunks[number].ids
+            if ids and self._new.by_id:
+                listed = self._new.judge_ids(read_table(self.job.store, ids, ["id"])["id"])
+                found.append(listed._replace(rows=listed.rows + self._chunk_starts[number]))
+            return joined(found)
+
+        return self._caught.get(str(number), 1, find)
+
+    def _finding(self, file: FileRecord, restaging: Restaging) -> Finding:
+        marks = restaging.marks.by(self.job.plan.watched)
+        if not marks.erases.all():  # an audit is of what would be trained on
+            marks = marks.only(restaging.stands(marks.rows))
+        return Finding(
+            entries=dict(Counter(marks.entries[marks.entries >= 0].tolist())),
+            inputs=[file.source.url] if file.source and len(marks.rows) else [],
+            files_with_column=int(bool(file.published_rows) and not restaging.lacking),
+            files_without_column=int(bool(restaging.lacking)),
+        )
+
+    def _record_of(self, commit: int) -> ReleaseRecord:
+        return self.job.record(self.commit if commit == OWN_RELEASE else commit)
+
+
+def write(job: ChangeJob[Any], shard: int, threads: int) -> Written:
+    slices = job.once(_slices)
+    part = slices[shard]
+    threads = max(threads, share_of(job.budget.threads, part.weight, sum(other.weight for other in slices)))
+    writer = _SliceWriter(job, part, threads)
+    work = [partial(writer.list_removals, number) for number in part.chunks if number in writer.changed]
     # Largest first, so that no thread is left with a large file at the end.
-    work += [
-        partial(rewrite, number) for number in sorted(file_numbers, key=lambda n: -_weight(record.files[n]))
-    ]
+    by_size = sorted(part.files, key=lambda number: -_weight(writer.record.files[number]))
+    work += [partial(writer.write_file, number) for number in by_size]
     # A small release is in memory already, and its few files share the cores best by all running at once.
-    on_threads(operator.call, work, 3 * threads if job.decoded and threads > 1 else threads)
-    return Written([files[number] for number in file_numbers], [chunks[number] for number in chunk_numbers])
+    on_threads(operator.call, work, 3 * threads if job.once(DecodedInputs).is_on and threads > 1 else threads)
+    return writer.written
+
+
+def _settled(job: ChangeJob[Any]) -> Standing:
+    return Standing(job, job.after_rounds())
+
+
+def _slices(job: ChangeJob[Any]) -> list[Slice]:
+    """Those with something to write."""
+    round, plan, slices = job.once(_settled).round, job.plan, []
+    whole = {*plan.unmet, *filter(None, [job.newcomer])}
+    for commit in sorted({*round.changed, *round.caught_in, *plan.rewrite, *plan.revisit, *whole}):
+        record = job.record(commit)
+        due_chunks = round.changed.get(commit, set()) | round.caught_in.get(commit, set())
+        due_files = plan.rewrite.get(commit, set()) | plan.revisit.get(commit, set())
+        for files, chunks in record.slices():
+            if commit in whole or not (due_chunks.isdisjoint(chunks) and due_files.isdisjoint(files)):
+                slices.append(Slice(commit, files, chunks, sum(_weight(record.files[at]) for at in files)))
+    return slices
+
+
+def _rows(job: ChangeJob[Any]) -> int:
+    return sum(job.record(part.commit).files[at].rows for part in job.once(_slices) for at in part.files)
 
 
 def _weight(file: FileRecord) -> int:
     return file.source.size if file.source else file.rows
 
 
-WRITE = Stage(
-    "write", Written, lambda job: len(job.plan.slices), write, (SCREEN,), lambda job: job.file_workers
-)
-
-
-def signed_record(job: IngestJob) -> ReleaseRecord:
-    """The release's record, as far as signing settles it."""
-    slices, chunks = job.outputs(SIGN), signed_chunks(job)
-    id_types = {signed.id_type for signed in chunks}
-    return ReleaseRecord(
-        name=job.plan.release,
-        reading=job.plan.reading,
-        files=[file for signed in slices for file in signed.files],
-        chunks=[signed.chunk for signed in chunks],
-        id_type="string" if "string" in id_types else "int" if "int" in id_types else None,
-        empty=sum(signed.empty for signed in chunks),
-        skipped=job.plan.skipped,
-        device=", ".join(sorted({signed.device for signed in slices})),
-        code_version=__version__,
-        run_id=job.plan.run_id,
-    )
-
-
-def written_record(job: IngestJob) -> ReleaseRecord:
-    written = job.outputs(WRITE)
-    crowded = [done.crowded_keys for done in job.outputs(DEDUP)] + [
-        d.crowded_keys for d in job.outputs(SCREEN)
-    ]
-    return replace(
-        signed_record(job),
-        files=[file for one in written for file in one.files],
-        chunks=[chunk for one in written for chunk in one.chunks],
-        screened=job.history.version,
-        crowded_keys=sum(crowded),
-        seconds=job.seconds,
-    )
+WRITE = Stage("write", Written, lambda job: len(job.once(_slices)), write)

@@ -105,13 +105,20 @@ class LocalStore(Store):
         self._unsynced.flush()
 
     def promote(self, staged: Mapping[str, str]) -> list[str]:
+        return self._place(staged, os.replace)
+
+    def copy(self, sources: Mapping[str, str]) -> list[str]:
+        """A hard link will do, since no file is ever written in place."""
+        return self._place(sources, os.link)
+
+    def _place(self, staged: Mapping[str, str], place: Callable[[str, str], None]) -> list[str]:
         self._unsynced.flush()
         self.count(len(staged))
         missing = []
         for path, source in staged.items():
             try:
                 os.stat(self._full(source))
-                self._in_folder_of(path, partial(os.replace, self._full(source), self._full(path)))
+                self._in_folder_of(path, partial(place, self._full(source), self._full(path)))
                 self._unsynced.add(os.path.dirname(self._full(path)))
             except FileNotFoundError:
                 missing.append(path)

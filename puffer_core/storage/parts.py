@@ -1,10 +1,11 @@
 """Cuts a stream of unknown length into the parts of an upload."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Protocol, Self
 
 from puffer_core.storage.store import Bytes
 from puffer_core.storage.waiting import wait_for
+from puffer_core.threads import Pool
 
 PART_BYTES = 16 << 20
 MOST_PARTS = 10_000
@@ -34,14 +35,14 @@ class PartWriter:
         self.unsent = bytearray()
         self.size = self.parts_sent = 0
         self._parts = parts
-        self._sender = ThreadPoolExecutor(1)
+        self._sender = Pool(1)
         self._sending: Future[None] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        self._sender.shutdown()
+        self._sender.close()
         if failure:
             self._parts.abort()
 

@@ -22,7 +22,7 @@ _PROBE = "manifests/create-if-absent"
 
 class RemoteStore(Store):
     concurrency = 16
-    read_gap = 32 << 10
+    read_gap = 1 << 20
 
     def __init__(self, url: str, options: StorageOptions | None, cache: DiskCache | None = None) -> None:
         super().__init__(url)

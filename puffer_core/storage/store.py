@@ -10,7 +10,7 @@ import msgspec
 import xxhash
 
 from puffer_core.errors import DamageError
-from puffer_core.threads import on_threads
+from puffer_core.threads import checkpoint, on_threads
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -58,6 +58,7 @@ class Traffic(msgspec.Struct, frozen=True):
 def digest_of(pieces: Iterable[Bytes]) -> str:
     state = xxhash.xxh3_128()
     for piece in pieces:
+        checkpoint()
         state.update(piece)
     return state.hexdigest()
 
@@ -137,6 +138,10 @@ class Store(ABC):
 
         Returns the paths whose staged object is gone.
         """
+
+    def copy(self, sources: Mapping[str, str]) -> list[str]:
+        """Give each new path the bytes of an object, unread. Returns those whose source is gone."""
+        return self.promote(sources)
 
     @abstractmethod
     def delete(self, paths: Iterable[str]) -> None:

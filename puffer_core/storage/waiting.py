@@ -3,6 +3,8 @@
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
+from puffer_core.threads import checkpoint
+
 Result = TypeVar("Result")
 
 _WAKE_SECONDS = 0.2
@@ -12,7 +14,7 @@ def wait_for(future: Future[Result]) -> Result:
     """An interruption cancels the work, with any retries that it had yet to make."""
     try:
         while not wait([future], _WAKE_SECONDS).done:
-            pass
+            checkpoint()
     except BaseException:
         future.cancel()
         raise

@@ -32,6 +32,24 @@ def test_a_rule_takes_the_options_of_init(tmp_path):
     assert config.corpus("web").wanted_rule == Rule(bits=4, chains=True)
 
 
+def test_a_release_takes_the_options_of_the_globs_that_match_its_name(tmp_path):
+    lines = ["[corpora.web]", "url = 'web'", "options = { memory = '1GB', against = 'curated-*' }"]
+    lines += [
+        "releases.'curated-*' = { priority = 1 }",
+        "releases.'*-chat' = { text_column = ['q', 'a'], priority = 2 }",
+    ]
+    corpus = load(tmp_path, "\n".join(lines)).corpus("web")
+    standing = {"memory": "1GB", "against": "curated-*"}
+
+    assert corpus.options_for(IngestOptions, "crawl") == standing
+    assert corpus.options_for(IngestOptions, "curated-1") == standing | {"priority": 1}
+    assert corpus.options_for(IngestOptions, "curated-chat") == standing | {
+        "priority": 2,
+        "text_column": ["q", "a"],
+    }
+    assert corpus.options_for(WithdrawOptions, "curated-1") == {"memory": "1GB"}
+
+
 @pytest.mark.parametrize(
     ("lines", "words"),
     [
@@ -42,6 +60,7 @@ def test_a_rule_takes_the_options_of_init(tmp_path):
         ("options = { memory = 'lots' }", "is not a size"),
         ("options = { replace = true }", "options cannot set replace"),
         ("options = { quality_column = 'q' }\nquality_function = 'a:b'", "not from both"),
+        ("releases.'a*' = { priority = 'high' }", "priority must be a whole number"),
         ("landing = '.'", "lies in its own landing folder"),
         ("landing = 's3://key:secret@bucket/in'", "holds a password"),
         ("[corpora.twin]\nurl = './web'", "the same url"),
@@ -134,6 +153,12 @@ def test_the_dags_parse_on_the_example_without_storage_or_the_engine(tmp_path):
     params, heavy = json.loads(output.splitlines()[-1])
 
     assert heavy == []
-    assert sorted(params) == ["puffer_ingest", "puffer_maintain", "puffer_watch", "puffer_withdraw"]
+    assert sorted(params) == [
+        "puffer_exclude",
+        "puffer_ingest",
+        "puffer_maintain",
+        "puffer_watch",
+        "puffer_withdraw",
+    ]
     assert set(params["puffer_ingest"]) == {"corpus", *(option.name for option in options_of(IngestOptions))}
     assert set(params["puffer_withdraw"]) == {"corpus", "ask", *(o.name for o in options_of(WithdrawOptions))}

@@ -29,13 +29,13 @@ class Landing:
         self.corpus.ingest(f"{self.config.landing}/{name}", release=name, **options)
 
     def new(self, **settings):
-        return list(new_releases(self.corpus.site(), replace(self.config, **settings)))
+        return list(new_releases(self.corpus.session(), replace(self.config, **settings)))
 
     def late(self, settled=SETTLED):
-        return list(late_arrivals(self.corpus.site(), self.config, settled))
+        return list(late_arrivals(self.corpus.session(), self.config, settled))
 
     def confirm(self, arrival, run_id="run"):
-        require_as_seen(self.corpus.site(), self.config, arrival.release, run_id, arrival.fingerprint)
+        require_as_seen(self.corpus.session(), self.config, arrival.release, run_id, arrival.fingerprint)
 
 
 @pytest.fixture

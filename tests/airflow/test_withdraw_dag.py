@@ -1,4 +1,4 @@
-"""`puffer_withdraw` under a real scheduler, and old runs that are cleared."""
+"""`puffer_withdraw` and `puffer_exclude` under a real scheduler, and old runs that are cleared."""
 
 import dataclasses
 from pathlib import Path
@@ -7,7 +7,8 @@ import pytest
 
 from puffer_core.airflow.client import wait_until
 from tests.support.airflow import clear, states
-from tests.support.oracle import assert_matches_oracle
+from tests.support.oracle import assert_matches_oracle, copies_of
+from tests.support.releases import text
 from tests.support.scenes import overlapping
 
 pytestmark = pytest.mark.xdist_group("airflow")
@@ -70,3 +71,25 @@ def test_a_release_goes_only_when_approved_and_cleared_runs_undo_nothing(airflow
     assert blocked.wait() == "success"
     assert [event["action"] for event in airflow.events(blocked)] == ["block"]
     assert_matches_oracle(corpus, [dataclasses.replace(b, publishes=False), new_a])
+
+
+def test_an_exclusion_waits_for_approval_and_can_be_lifted(airflow):
+    corpus, landing = airflow.corpus("excluded"), Path(airflow.corpora["excluded"].landing)
+    releases = [overlapping(landing, "a", 0), overlapping(landing, "b", 2)]
+    for release in releases:
+        release.ingest(corpus)
+    (landing / "ids.txt").write_text(releases[1].files["2.parquet"][1]["id"])
+
+    run = airflow.client.trigger("puffer_exclude", corpus="excluded", name="notice", ids=["ids.txt"])
+    assert "notice" in question(run)["subject"]
+    assert_matches_oracle(corpus, releases)
+    answer(run, "Approve")
+    assert run.wait() == "success"
+    assert_matches_oracle(corpus, releases, exclusions=[copies_of(corpus.rule, [text(3)])])
+    (event,) = airflow.events(run)
+    assert (event["action"], event["changed_releases"]) == ("exclude", ["a"])
+
+    run = airflow.client.trigger("puffer_exclude", corpus="excluded", name="notice", lift=True, ask=False)
+    assert run.wait() == "success"
+    assert_matches_oracle(corpus, releases)
+    assert [event["action"] for event in airflow.events(run)] == ["lift"]

@@ -24,6 +24,7 @@ from tests.support.snapshots import snapshot
 
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b\r\u202e"
 COMMANDS = ["init", "ingest", "withdraw", "status", "protect", "compact", "check", "repair", "gc"]
+COMMANDS += ["reorder", "exclude", "lift", "snapshot", "files", "changes", "labels"]
 
 
 class Output(NamedTuple):
@@ -129,8 +130,8 @@ def test_ingest_takes_several_inputs_and_a_quality_function(puffer, releases):
 def test_no_publish_says_what_it_does_not_do(puffer, releases):
     shown = puffer("ingest web input-0 --release exam --no-publish").out
     assert "as a whole" in shown
-    assert "Earlier releases are not filtered" in shown
-    assert "index only" in puffer("status web").out
+    assert "puffer exclude --passages" in shown
+    assert "not published" in puffer("status web").out
 
 
 def test_json_is_one_object_with_the_fields_of_the_report(puffer, corpus):
@@ -173,7 +174,7 @@ def test_what_is_owed_shows_until_repair_is_told_where_the_inputs_are(puffer, co
 def test_block_protect_compact_and_gc(puffer, corpus):
     puffer("protect web b")
     assert "Its keys stay" in puffer("withdraw web a --block").out
-    assert "a 3 2 1 0 blocked b 2 1 0 1 protected" in puffer("status web --history").words
+    assert "a 3 0 1 0 blocked b 2 1 0 1 protected" in puffer("status web --history").words
     assert "Nothing to merge" in puffer("compact web --everything").out
     assert "no longer protected" in puffer("protect web b --undo").out
     assert "Merged 2 segments into 1" in puffer("compact web --everything").out

@@ -1,6 +1,6 @@
 import numpy as np
 
-from puffer_core.index.manifest import Release
+from puffer_core.catalog.manifest import Release
 from puffer_core.index.table import Entries, write_part
 
 LAST_KEY = 2**64 - 1

@@ -5,18 +5,20 @@ import pytest
 from msgspec.structs import replace
 
 from puffer_core import Corpus, Rule
+from puffer_core.catalog.manifest import Manifest, SegmentRef, Settings
+from puffer_core.catalog.paths import segment_path
+from puffer_core.catalog.sealed import MetadataCache
+from puffer_core.execution.transaction import amend
 from puffer_core.index import layout
-from puffer_core.index.layout import Segment, Span, segment_path, shards_of
-from puffer_core.index.manifest import SegmentRef
+from puffer_core.index.document_sets import DocumentSet
+from puffer_core.index.layout import Segment, Span, shards_of
 from puffer_core.index.merge import merged
 from puffer_core.index.numbering import Numbering, holder_type
+from puffer_core.index.order import Order
+from puffer_core.index.reader import IndexReader
 from puffer_core.index.screen import Screen
 from puffer_core.index.table import Entries
-from puffer_core.index.view import View
-from puffer_core.index.witnesses import earliest_witnesses
-from puffer_core.stages.site import new_commit
 from puffer_core.storage.local import LocalStore
-from puffer_core.storage.sealed import Shelf
 from tests.index.support import LAST_KEY, made_up_release, write_table
 from tests.support.oracle import expected_removals
 from tests.support.releases import Texts
@@ -54,22 +56,21 @@ def test_the_last_documents_of_huge_releases_are_found_before_and_after_a_merge(
         segments[one.id] = Segment(one.documents, [part])
     apart = [SegmentRef(one.id, 0, (one.commit,)) for one in releases[:3]]
 
-    outer, span = View(Shelf(store), rule, releases[:3:2], segments), Span(0, 1, LAST_KEY)
+    outer, span = IndexReader(MetadataCache(store), rule, releases[:3:2], segments), Span(0, 1, LAST_KEY)
     documents = outer.numbering.documents
-    (batch,) = merged(store, outer.feeds(apart[::2], span, holder_type(documents)), span, 1000)
+    (batch,) = merged(store, outer.sections(apart[::2], span, holder_type(documents)), span, 1000)
     segments["merged"] = Segment(documents, [write_table(store, "merged", batch.keys, batch.values)])
 
-    view = View(Shelf(store), rule, releases, segments)
+    view = IndexReader(MetadataCache(store), rule, releases, segments)
     askers = np.arange(view.numbering.documents - 5, view.numbering.documents, dtype=np.uint64)
+    order = Order(Manifest(Settings(rule, False, 16), releases=tuple(releases)))
+    asking, nobody = DocumentSet(store, view.numbering), DocumentSet(store, view.numbering)
+    asking.put(askers.view(np.int64), True)
     for history in (apart, [SegmentRef("merged", 1, (1, 3)), apart[1]]):
-        found = []
-        screen = Screen(view, history, None, 1000, lambda *pair, found=found: found.append(pair))
-        screen.probe(Entries(0, np.array([1, 2, 3, 50, 99], np.uint64), askers))
-        (pairs,) = found
-        witnesses = earliest_witnesses(view, Entries(0, *pairs), None, 1000)
-        assert witnesses.documents.tolist() == [sizes[4] - back for back in (5, 4, 3, 1)]
-        assert witnesses.commits.tolist() == [1, 2, 3, 1]
-        assert witnesses.positions.tolist() == [sizes[at] - 1 for at in (1, 2, 3, 1)]
+        screen = Screen(view, order, history, asking, nobody, None, False, 1000)
+        (found,) = screen.questions(Entries(0, np.array([1, 2, 3, 50, 99], np.uint64), askers))
+        assert found.askers.tolist() == askers[[0, 1, 2, 4]].tolist()
+        assert found.holders[found.start].tolist() == (view.numbering.bases[[1, 2, 3, 1]] - 1).tolist()
 
 
 @pytest.mark.parametrize("preset", ["default", "puffer"])
@@ -82,14 +83,14 @@ def test_a_corpus_of_twelve_billion_documents_compacts_and_screens(preset, tmp_p
 
     def inflate(head):
         huge = tuple(replace(release, documents=3 * BILLION) for release in head.releases)
-        return replace(head, releases=huge).after(new_commit(head, "repair"))
+        return replace(head, releases=huge).with_commit(head.next_commit("repair"))
 
-    site = corpus.site()
-    site.commit(inflate)
+    session = corpus.session()
+    amend(session, inflate)
     corpus.protect("b")
     corpus.compact(everything=True)
-    (ref,) = site.log.head().merged
-    assert site.shelf.get(segment_path(ref.id), Segment).documents == 9 * BILLION
+    (ref,) = session.log.head().merged
+    assert session.metadata.get(segment_path(ref.id), Segment).documents == 9 * BILLION
 
     releases[4].ingest(corpus)
     expected = expected_removals(corpus.rule, releases)["e"]

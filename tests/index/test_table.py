@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from puffer_core.index.layout import Span
-from puffer_core.index.merge import Feed, earliest_only, merged
+from puffer_core.index.merge import MergeInput, earliest_only, merged
 from puffer_core.index.probe import Probes
 from puffer_core.index.scratch import Scratch
 from puffer_core.index.table import BLOCK, Entries, sections_of
@@ -78,12 +78,19 @@ def test_a_merge_splits_no_key_and_keeps_the_order_of_its_tables(store, batch_en
     rng = np.random.default_rng(0)
     pool = keys_with_repeats(rng, 1500)
     tables = [(np.sort(rng.choice(pool, 1000)), np.arange(1000, dtype=np.uint32) + at) for at in (5000, 0)]
-    feeds = [Feed(section_of(store, *one, f"t{at}")) for at, one in enumerate(tables)]
+    feeds = [MergeInput(section_of(store, *one, f"t{at}")) for at, one in enumerate(tables)]
     batches = list(merged(store, feeds, Span(0, 1, LAST_KEY), batch_entries))
     assert (len(batches) > 1) == (batch_entries < 2000)
     assert pairs(batch[1:] for batch in batches) == sorted(pairs(tables), key=lambda pair: pair[0])
-    lowest = dict(sorted(pairs(tables), reverse=True))
-    assert pairs(earliest_only(batch)[1:] for batch in batches) == sorted(lowest.items())
+
+
+def test_thinning_keeps_the_first_holder_in_the_lowest_release():
+    keys, holders = (
+        np.array([1, 1, 1, 1, 1, 2, 3, 3], np.uint64),
+        np.array([25, 17, 8, 2, 12, 4, 19, 11], np.uint32),
+    )
+    thinned = earliest_only(Entries(0, keys, holders), np.array([0, 10, 20]))
+    assert pairs([thinned[1:]]) == [(1, 8), (2, 4), (3, 19)]
 
 
 @pytest.mark.parametrize("room", [0, 1 << 20])
@@ -93,7 +100,9 @@ def test_scratch_tables_merge_alike_from_memory_and_from_the_store(store, room):
     parts = [
         scratch.put(f"t{at}", [Entries(0, *tables[0]), Entries(1, *one)], 1) for at, one in enumerate(tables)
     ]
-    feeds = [Feed(section) for part in parts for section in scratch.sections(part, np.dtype("<u4"), span)]
+    feeds = [
+        MergeInput(section) for part in parts for section in scratch.sections(part, np.dtype("<u4"), span)
+    ]
     expected = sorted(
         (pair for pair in pairs(tables) if span.low <= pair[0] <= span.high), key=lambda p: p[0]
     )

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from puffer_core import Rule
-from puffer_core.index.manifest import Manifest, SegmentRef, Settings
+from puffer_core.catalog.manifest import Manifest, SegmentRef, Settings
 from puffer_core.index.tiers import due_merges
 from tests.index.support import made_up_release
 
@@ -25,7 +25,7 @@ def compacted(manifest):
 def test_levels_count_the_releases_in_base_fanout(fanout):
     manifest = manifest_of(0, fanout)
     for count in range(1, 70):
-        manifest = compacted(manifest.having(made_up_release(count)))
+        manifest = compacted(manifest.with_release(made_up_release(count)))
         digits = Counter({level: count // fanout**level % fanout for level in range(7)})
         assert Counter(segment.level for segment in manifest.segments) == +digits
         assert due_merges(manifest) == []

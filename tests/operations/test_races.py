@@ -1,5 +1,6 @@
 """Several writers at once give the result of some serial order."""
 
+import dataclasses
 import itertools
 import multiprocessing
 import random
@@ -7,46 +8,73 @@ import shutil
 
 import pytest
 
-from puffer_core import Corpus
+from puffer_core import Corpus, Rule
 from puffer_core.errors import SupersededError
 from tests.support import scenes
-from tests.support.faults import Faults
+from tests.support.faults import Faults, points
 from tests.support.oracle import assert_markers_are_true, assert_matches_oracle, published
 from tests.support.releases import make_release, text
+from tests.support.tasks import WAYS
+from tests.support.traces import holding
 
 
-def assert_is_serial(url, releases, options=None):
+def assert_is_serial(url, releases, options=None, exclusions=()):
     """`releases` is every one that may be live, by its input folder."""
     corpus = Corpus(url, options)
     by_folder = {str(release.folder): release for release in releases}
     live = []
-    for entry in corpus.status().releases:
+    for entry in sorted(corpus.status().releases, key=lambda entry: entry.commit):
         file = corpus.provenance(entry.name).files[0]
-        live.append(by_folder[file.source.url.removesuffix(f"/{file.path}")])
-    assert_matches_oracle(corpus, live, options)
+        release = by_folder[file.source.url.removesuffix(f"/{file.path}")]
+        live.append(dataclasses.replace(release, priority=entry.priority, publishes=not entry.blocked))
+    assert_matches_oracle(corpus, live, options, exclusions)
     assert corpus.check().problems == []
     return live
 
 
+RACES = [
+    *itertools.product(["ingest", "withdraw"], ["ingest", "withdraw", "same", "gc", "voiding gc"]),
+    ("withdraw from reserve", "withdraw"),
+    ("withdraw", "reingest"),
+    ("replace", "withdraw"),
+    ("compact", "voiding gc"),
+    ("compact", "withdraw"),
+    ("gc", "ingest"),
+    ("ingest on top", "ingest"),
+    ("ingest on top", "withdraw"),
+    ("reorder", "ingest on top"),
+    ("ingest", "ingest on top"),
+    ("withdraw", "reorder"),
+    ("ingest", "exclude"),
+    ("withdraw", "exclude"),
+    ("exclude", "ingest"),
+    ("exclude", "withdraw"),
+    ("block", "ingest on top"),
+    ("lift", "ingest"),
+    ("snapshot", "withdraw"),
+    ("snapshot", "exclude"),
+    ("snapshot", "voiding gc"),
+    ("exclude", "snapshot"),
+]
+
+
 @pytest.mark.parametrize(
-    ("name", "rival"),
-    [
-        *itertools.product(["ingest", "withdraw"], ["ingest", "withdraw", "same", "gc", "voiding gc"]),
-        ("withdraw from reserve", "withdraw"),
-        ("withdraw", "reingest"),
-        ("replace", "withdraw"),
-        ("compact", "withdraw"),
-        ("compact", "voiding gc"),
-        ("gc", "ingest"),
-    ],
+    ("name", "rival", "way"),
+    [(*race, "in one process") for race in RACES] + [(*race, "as tasks") for race in RACES[::3]],
 )
-def test_a_rival_that_runs_whole_while_a_writer_stalls_at_any_point(name, rival, tmp_path):
+def test_a_rival_that_runs_whole_while_a_writer_stalls_at_any_point(name, rival, way, tmp_path):
     scene = scenes.stage(name, tmp_path / "corpus", tmp_path)
     extra, again = scenes.overlapping(tmp_path, "e", 6), scenes.overlapping(tmp_path, "a", 9)
     url = str(tmp_path / "copy")
+    exclude, catches = scenes.takedown(tmp_path, Rule())
+    excluded = (catches,) if rival == "exclude" else scene.excluded_after
     rivals = {
+        "exclude": exclude,
         "ingest": lambda corpus: extra.ingest(corpus, workers=1),
         "withdraw": lambda corpus: (corpus.withdraw("b", workers=1), corpus.gc()),
+        "ingest on top": lambda corpus: extra.ingest(corpus, priority=1, workers=1),
+        "reorder": lambda corpus: corpus.reorder("c", priority=1, workers=1),
+        "snapshot": lambda corpus: corpus.snapshot("pinned"),
         "same": scene.run,
         "reingest": lambda corpus: (scene.run(corpus), again.ingest(corpus, workers=1)),
         "gc": lambda corpus: (corpus.compact(everything=True, workers=1), corpus.gc()),
@@ -58,22 +86,25 @@ def test_a_rival_that_runs_whole_while_a_writer_stalls_at_any_point(name, rival,
         assert_markers_are_true(published(url))
 
     names = {release.name for release in scene.after}
-    names = {"ingest": names | {"e"}, "withdraw": names - {"b"}, "reingest": names | {"a"}}.get(rival, names)
-    # Just after one change is nearly the same moment as just before the next.
-    for point in itertools.count(0, 2):
+    names = {"ingest": names | {"e"}, "withdraw": names - {"b"}, "reingest": names | {"a"}}.get(
+        rival.split()[0], names
+    )
+    for point in points(every=5 if way == "in one process" else 15):
         shutil.rmtree(url, ignore_errors=True)
         shutil.copytree(tmp_path / "corpus", url)
         faults = Faults(point, interlude)
         with pytest.MonkeyPatch.context() as patch:
             faults.install(patch)
             try:
-                scene.run(Corpus(url))
+                scene.run(WAYS[way](url))
             except SupersededError:
                 assert rival == "reingest"
         if not faults.has_fired:
             break
-        live = assert_is_serial(url, [*scene.before, *scene.after, extra, again])
+        live = assert_is_serial(url, [*scene.before, *scene.after, extra, again], exclusions=excluded)
         assert {release.name for release in live} == names
+        if "exclude" in (name, rival):
+            assert holding(text(scenes.TAKEN_DOWN[1]), url) == []
     assert point >= 10
 
 

@@ -10,18 +10,17 @@ import pytest
 
 from puffer_core import ConflictError, Corpus, InputError, UsageError
 from puffer_core.errors import SupersededError, VoidedError
+from puffer_core.execution import driver
 from puffer_core.index.runs import index_keys
-from puffer_core.operations import steps, withdraw
-from puffer_core.options import IngestOptions
+from puffer_core.operations import reconcile
 from puffer_core.results import Restoration
 from puffer_core.signatures import open_signer
-from puffer_core.stages.commit import commit_release
-from puffer_core.stages.ingest_job import IngestJob
-from puffer_core.stages.runners import STAGES
+from puffer_core.stages.jobs import IngestJob
 from tests.support.faults import Crash
 from tests.support.oracle import assert_markers_are_true, assert_matches_oracle, published
 from tests.support.releases import make_release, text
 from tests.support.snapshots import snapshot
+from tests.support.tasks import DagRun
 
 ONLY_IN_A = text(0)
 
@@ -204,7 +203,7 @@ class TestBlocking:
 
     def test_a_withdrawn_release_has_no_keys_to_block_with(self, corpus):
         corpus.withdraw("a")
-        with pytest.raises(ConflictError, match="--no-publish"):
+        with pytest.raises(ConflictError, match="--copies-of"):
             corpus.withdraw("a", block=True)
 
 
@@ -373,12 +372,17 @@ class TestCollecting:
     def test_no_key_and_no_file_of_a_withdrawn_release_is_left(self, corpus, releases, crashes, monkeypatch):
         keys, signatures = open_signer(corpus.rule, "cpu").sign(pa.array([ONLY_IN_A]))
         traces = [key.tobytes() for key in index_keys(corpus.rule, keys, signatures)] + [signatures.tobytes()]
-        attempt = corpus.status().releases[0].id
+        attempt, record = (
+            corpus.status().releases[0].id,
+            f"releases/{corpus.status().releases[0].record}.json",
+        )
 
         def left():
             files = snapshot(corpus.url)
             stored = b"".join(data for data, *_ in files.values())
-            paths = [path for path in files if attempt in path or path.startswith("data/a/")]
+            paths = [
+                path for path in files.keys() - {record} if attempt in path or path.startswith("data/a/")
+            ]
             return sum(trace in stored for trace in traces), bool(paths)
 
         def crash(*_):
@@ -387,7 +391,7 @@ class TestCollecting:
         assert left() == (len(traces), True)
         if crashes:
             with monkeypatch.context() as patch:
-                patch.setattr(withdraw, "settle", crash)
+                patch.setattr(reconcile, "publish_whole", crash)
                 with pytest.raises(Crash):
                     corpus.withdraw("a")
             assert Path(corpus.url, "data/a/one.parquet").exists()
@@ -401,33 +405,26 @@ class TestCollecting:
     def staged(self, corpus, tmp_path):
         """A release whose stages have all run as tasks, and which has yet to commit."""
         release = make_release(tmp_path, "d", [ONLY_IN_A, text(3), text(9)])
-        options = IngestOptions(release.folder, release="d", run_id="slow")
-        ticket = steps.plan_step(corpus.site(), options, corpus.wanted)
-        for stage in ticket.tasks:
-            steps.stage_step(corpus.site(), ticket, stage, 0, 1)
-        return release, options, ticket
-
-    def finish(self, corpus, options, ticket):
-        report = steps.commit_step(corpus.site(), ticket, options, corpus.wanted)
-        steps.publish_step(corpus.site(), ticket, report, options)
-        return corpus.status().releases[-1].id
+        return release, DagRun.ingest(corpus, release.folder, release="d", run_id="slow").until_commit()
 
     def test_a_running_job_keeps_what_it_needs(self, corpus, releases, staged):
-        release, options, ticket = staged
+        release, run = staged
         corpus.withdraw("a")
         assert corpus.gc().running_jobs == 1
-        assert self.finish(Corpus(corpus.url), options, ticket) == ticket.attempt
+        run.finish()
+        assert corpus.status().releases[-1].id == run.ticket.attempt
         assert_matches_oracle(corpus, [*releases[1:], release])
 
     def test_a_voided_attempt_cannot_commit_and_starts_again(self, corpus, releases, staged):
-        release, options, ticket = staged
-        stalled = IngestJob.resume(corpus.site(), ticket.attempt)
-        for stage in ticket.tasks:
-            stalled.outputs(STAGES[stage])
+        release, run = staged
+        session = corpus.session()
+        stalled = IngestJob.resume(session, run.ticket.attempt)
+        reconcile.revisions_of(stalled)
         assert corpus.gc(abandoned_after=0).running_jobs == 0
         with pytest.raises(VoidedError):
-            commit_release(stalled)
+            driver.commit(run.make(session), stalled)
         assert_matches_oracle(corpus, releases)
-        assert self.finish(Corpus(corpus.url), options, ticket) != ticket.attempt
+        run.finish()
+        assert corpus.status().releases[-1].id != run.ticket.attempt
         assert_matches_oracle(corpus, [*releases, release])
         assert corpus.check().ok

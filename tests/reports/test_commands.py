@@ -5,6 +5,7 @@ import unicodedata
 
 from typer.testing import CliRunner
 
+from puffer_core import Corpus, Rule
 from puffer_core.cli import app
 from tests.reports.support import drifting, edited
 from tests.support.releases import text
@@ -19,6 +20,7 @@ def puffer(*arguments, stdin=None):
 
 
 def test_explain_shows_the_witness_the_diff_and_the_chain(corpus, add):
+    Corpus(corpus.url, rule=Rule(chains=True)).create()
     add("r1", [text(1, 200), *drifting(10)])
     add("r2", [edited(text(1, 200))])
     shown = puffer("explain", corpus.url, "--id", "r2/0")

@@ -6,10 +6,10 @@ import pyarrow as pa
 import pytest
 
 from puffer_core import Corpus, DamageError, Rule, UsageError
+from puffer_core.catalog.fingerprints import fingerprints
 from puffer_core.reports import explain, lookup, texts
 from puffer_core.reports.similarity import ExactSimilarity
 from puffer_core.stages import chunks
-from puffer_core.stages.release.fingerprints import fingerprints
 from tests.documents.support import saved
 from tests.reports.support import drifting, edited, write_release
 from tests.support.oracle import expected_removals
@@ -74,6 +74,7 @@ def test_a_pair_has_its_exact_similarity_and_its_diff(place, tmp_path):
 
 def test_a_long_chain_is_followed_to_the_kept_copy(corpus, add, monkeypatch):
     monkeypatch.setattr(explain, "MOST_LINKS", 3)
+    Corpus(corpus.url, rule=Rule(chains=True)).create()
     add("r1", drifting(30))
     witnesses = {row["row"]: row["match_row"] for row in corpus.removals("r1").to_table().to_pylist()}
     rows = [witnesses[29]]
@@ -188,8 +189,8 @@ def test_text_that_was_taken_out_is_never_shown(block, corpus, add, tmp_path):
     shown = [corpus.explain(text=A), corpus.report(output=tmp_path / "report.html")]
     if block:
         shown += [corpus.explain(id) for id in ("secret/0", "later/1", "later/2")]
-        assert [match.document.id for match in shown[0].matches] == ["secret/0", "later/1"]
-        assert all("blocked" in only(found).document.note for found in shown[2:])
+        assert [match.document.id for match in shown[0].matches] == ["secret/0", "later/1", "later/2"]
+        assert all("block:secret has erased" in only(found).document.note for found in shown[2:])
     else:
         with pytest.raises(UsageError, match="has been withdrawn"):
             corpus.explain("secret/0", release="secret")

@@ -20,14 +20,14 @@ def scene(tmp_path_factory):
     releases = [maker.release(folder, f"r{number}", 40, ranked=number == 1) for number in range(4)]
     # The best score comes last, so this chain runs against the order of the chunks.
     releases.append(make_release(folder, "r4", drifting(40), {"part.parquet": list(map(float, range(40)))}))
-    corpus = Corpus(folder / "corpus", fanout=2)
+    corpus = Corpus(folder / "corpus", fanout=2, rule=Rule(chains=True))
     with pytest.MonkeyPatch.context() as patch:
         shrink(patch, 16)
         for release in releases:
             release.ingest(corpus)
     witnesses = {
         (name, row["file"], row["row"]): (row["match_release"], row["match_file"], row["match_row"])
-        for name, rows in expected_removals(Rule(), releases).items()
+        for name, rows in expected_removals(corpus.rule, releases).items()
         for row in rows
     }
     files = [(release.name, path, rows) for release in releases for path, rows in release.files.items()]
@@ -85,7 +85,7 @@ def test_nothing_is_written_to_the_corpus(scene, tmp_path):
     corpus.report(output=tmp_path / "report.html")
     corpus.explain(text=max(texts.values(), key=lambda one: len(one or "")))
     corpus.explain(file="part.parquet", row=0)
-    traffic = corpus.site().store.traffic
+    traffic = corpus.session().store.traffic
     assert traffic.bytes_written == 0 < traffic.bytes_read
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from puffer_core import SparkRunner, UsageError
-from puffer_core.stages.spark import own_session
+from puffer_core.execution.spark import own_session
 
 
 def test_a_connect_session_is_refused():

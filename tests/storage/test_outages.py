@@ -10,9 +10,9 @@ import threading
 import time
 
 import pytest
+from puffer_core.stages.release import inputs
 
 from puffer_core import Corpus, UsageError
-from puffer_core.stages.release import inputs
 from puffer_core.storage import Sources
 from puffer_core.storage.opening import open_store
 from puffer_core.storage.parts import PART_BYTES

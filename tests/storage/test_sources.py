@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from puffer_core import ConflictError, Corpus, InputError, UsageError
-from puffer_core.stages.release import inputs
+from puffer_core.catalog import inputs
 from puffer_core.storage import Sources
 from tests.support.oracle import assert_matches_oracle
 from tests.support.releases import make_release, text

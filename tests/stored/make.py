@@ -1,7 +1,7 @@
 """Writes the fixture of the current stored format: `python -m tests.stored.make`.
 
-It is an archive of small corpora, one for each kind of rule, with their inputs. Make it once, when FORMAT is
-raised. Making it again would hide the very changes that it is there to catch.
+It is an archive of small corpora, one for each kind of rule, with their inputs. Make it once, when a format
+is released. Making it again would hide the very changes that it is there to catch.
 
     inputs/           a folder for each release, and the tokenizer
     KIND/             a corpus
@@ -19,7 +19,7 @@ import fsspec
 import pytest
 
 from puffer_core import Corpus
-from puffer_core.storage.sealed import FORMAT
+from puffer_core.catalog.sealed import FORMAT
 from tests.support.releases import Texts, make_release
 from tests.support.rules import KINDS, rule_of, shrink
 

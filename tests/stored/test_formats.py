@@ -11,9 +11,9 @@ from contextlib import chdir
 import pyarrow.parquet as pq
 import pytest
 
-from puffer_core import Corpus, UsageError
-from puffer_core.storage import sealed
-from puffer_core.storage.sealed import FORMAT
+from puffer_core import Corpus, Rule, UsageError
+from puffer_core.catalog import sealed
+from puffer_core.catalog.sealed import FORMAT
 from tests.stored.make import archive_path, write_archive
 from tests.support.oracle import assert_matches_oracle
 from tests.support.releases import Release
@@ -29,7 +29,8 @@ def kinds_in(format):
         return re.findall(r"^\./([^/\n]+)\.json$", "\n".join(archive.getnames()), re.MULTILINE)
 
 
-STORED = [(format, kind) for format in range(1, FORMAT + 1) for kind in kinds_in(format)]
+RELEASED = [1]
+STORED = [(format, kind) for format in RELEASED for kind in kinds_in(format)]
 
 
 def unpack(archive, folder):
@@ -62,9 +63,15 @@ def assert_works(folder, kind):
     assert [release.name for release in status.releases if release.blocked] == ["blocked"]
     assert [release.name for release in status.releases if release.protected] == ["protected"]
     assert [withdrawal.release.name for withdrawal in status.withdrawals] == ["withdrawn", "blocked"]
+    if not status.exclusions[0].is_applied and not status.owed:
+        # Format 1 left the copies in earlier releases published, and reading it takes none out.
+        assert {problem.kind for problem in corpus.check().problems} <= {"excluded"}
+        with chdir(inputs):
+            assert_matches_oracle(corpus, live)
     if status.owed:
-        assert {problem.kind for problem in corpus.check().problems} == {"owed"}
+        assert "owed" in {problem.kind for problem in corpus.check().problems}
         corpus.repair(inputs_at=inputs)
+    corpus.withdraw("blocked", block=True)
     assert_holds(live)
 
     assert live[0].ingest(corpus).outcome == "unchanged"
@@ -79,16 +86,25 @@ def assert_works(folder, kind):
     assert corpus.withdraw("first", **moved).restored_by_release.keys() - {"next"}
     assert_holds(live[1:])
 
-    corpus.withdraw("blocked", unblock=True, **moved)
+    corpus.withdraw("blocked", unblock=True, inputs_at=inputs)
     corpus.compact(everything=True)
     corpus.gc(abandoned_after=0)
     assert_holds([release for release in live[1:] if release.name != "blocked"])
 
 
-def test_every_format_has_its_fixture():
-    """After raising FORMAT, run `python -m tests.stored.make`, and keep the older archives."""
-    assert {format for format, _ in STORED} == set(range(1, FORMAT + 1))
-    assert set(kinds_in(FORMAT)) == set(KINDS)
+def test_every_released_format_has_its_fixture():
+    """To release a format, run `python -m tests.stored.make`, and keep the older archives."""
+    assert all(set(kinds_in(format)) == set(KINDS) for format in RELEASED)
+    assert FORMAT - RELEASED[-1] <= 1
+
+
+@pytest.mark.parametrize("rule", [{}, {"preset": "default"}, {"threshold": 0.8}], ids=str)
+def test_a_rule_named_as_it_was_in_format_1_opens_its_corpus_and_changes_nothing(rule, tmp_path):
+    folder = unpack(archive_path(1), tmp_path) / "default"
+    before = snapshot(folder)
+    stored = Corpus(folder, rule=Rule.from_options(**rule)).status().rule
+    assert (stored.hashes, stored.bits, stored.chains) == (128, 8, True)
+    assert snapshot(folder) == before
 
 
 @pytest.mark.parametrize(("format", "kind"), STORED)

@@ -32,6 +32,11 @@ url = "corpora/withdrawn"
 landing = "landing/withdrawn"
 watch = false
 
+[corpora.excluded]
+url = "corpora/excluded"
+landing = "landing/excluded"
+watch = false
+
 [corpora.maintained]
 url = "corpora/maintained"
 fanout = 2

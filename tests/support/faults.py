@@ -1,9 +1,11 @@
 """Makes the nth change to a store fail, just before it happens or just after."""
 
 import errno
+import itertools
 import os
 import signal
 import threading
+import zlib
 from contextlib import contextmanager
 
 from puffer_core.storage.local import LocalStore
@@ -90,3 +92,10 @@ class Faults:
             self.reach()
 
         return write
+
+
+def points(every):
+    """Where to strike. `make test-thorough` takes every point; otherwise each test has its own share."""
+    if os.environ.get("PUFFER_TEST_THOROUGH"):
+        return itertools.count()
+    return itertools.count(zlib.crc32(os.environ["PYTEST_CURRENT_TEST"].encode()) % every, every)

@@ -55,8 +55,11 @@ class Release:
     files: dict  # path -> rows
     ranked: bool = False
     publishes: bool = True
+    priority: int = 0
+    against: tuple = ()
 
     def ingest(self, corpus, **options):
+        options = {"priority": self.priority, "against": self.against} | options
         quality = "score" if self.ranked else None
         return corpus.ingest(
             self.folder, release=self.name, quality_column=quality, publish=self.publishes, **options

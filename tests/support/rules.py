@@ -1,9 +1,9 @@
 """One rule of each kind, and a way to make small inputs take the paths that large ones take."""
 
 from puffer_core import Rule
+from puffer_core.execution.budget import Budget
 from puffer_core.index import layout, rows
-from puffer_core.stages import plan
-from puffer_core.stages.attempt import Attempt
+from puffer_core.stages import plan, spill
 from tests.support.releases import text
 from tests.support.tokenizer import train_tokenizer
 
@@ -21,8 +21,8 @@ def rule_of(kind, folder):
 
 def shrink(patch, most):
     """Chunks, batches and spills of `most` items, a slice for each file, and several key ranges."""
-    fits = Attempt.fits
-    patch.setattr(Attempt, "fits", lambda self, size, limit: fits(self, size, limit if size < 20 else most))
+    patch.setattr(Budget, "items", lambda self, size, limit: most)
+    patch.setattr(spill, "SHARD_ROWS", 8 * most)
     patch.setattr(layout, "ONE_SHARD_ENTRIES", 4 * most)
     patch.setattr(layout, "SHARD_ENTRIES", 8 * most)
     patch.setattr(rows, "WINDOW_BYTES", 4096)

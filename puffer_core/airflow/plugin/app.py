@@ -13,15 +13,14 @@ from puffer_core.airflow import INGEST_DAG
 from puffer_core.airflow.config import load_config
 from puffer_core.airflow.connections import open_corpus
 from puffer_core.airflow.plugin.links import Links
+from puffer_core.catalog.manifest import Manifest
 from puffer_core.corpus import Corpus
 from puffer_core.errors import PufferError, UsageError
-from puffer_core.index.manifest import Manifest
-from puffer_core.operations.upkeep import require_release
+from puffer_core.execution.session import Session
 from puffer_core.options import ReportOptions, WithdrawOptions, options_of
 from puffer_core.reports.html import POLICY, render
 from puffer_core.reports.overview import overview
 from puffer_core.reports.results import Audit
-from puffer_core.stages.site import Site
 from puffer_core.storage.caches import MemoryCache
 
 MOST_TEXT_BYTES = 8 << 20
@@ -45,10 +44,12 @@ def corpora() -> Response:
 
 @app.get("/{corpus}/")
 def corpus_page(corpus: str, history: bool = False) -> Response:
-    site = _open(corpus).site()
-    if not site.log.exists():
+    session = _open(corpus).session()
+    if not session.log.exists():
         return _page("message", corpus, message="Nothing has been ingested yet. The first ingest creates it.")
-    return _page("corpus", corpus, overview=site.on_head(lambda head: overview(site, head, None, history)))
+    return _page(
+        "corpus", corpus, overview=session.on_head(lambda head: overview(session, head, None, history))
+    )
 
 
 @app.get("/{corpus}/removals")
@@ -86,7 +87,7 @@ def explain_text(corpus: str, text: Annotated[str, Depends(_posted_text)]) -> Re
 
 @app.get("/{corpus}/withdraw")
 def withdraw_form(corpus: str, name: str) -> Response:
-    release = require_release(_open(corpus).site().log.head(), name)
+    release = _open(corpus).session().log.head().require(name)
     hints = {option.name: option.help for option in options_of(WithdrawOptions)}
     return _page("withdraw", corpus, release=release, hints=hints)
 
@@ -109,23 +110,23 @@ def _open(name: str) -> Corpus:
 
 
 def _audited(template: str, corpus: str, release: str | None) -> Response:
-    site = _open(corpus).site()
+    session = _open(corpus).session()
 
     def show(head: Manifest) -> Response:
-        figures = overview(site, head, release, full_history=False)
-        return _page(template, corpus, overview=figures, audit=_audit(site, head, release))
+        figures = overview(session, head, release, full_history=False)
+        return _page(template, corpus, overview=figures, audit=_audit(session, head, release))
 
-    return site.on_head(show)
+    return session.on_head(show)
 
 
-def _audit(site: Site, head: Manifest, release: str | None) -> Audit:
+def _audit(session: Session, head: Manifest, release: str | None) -> Audit:
     """Kept for one commit only, so that a withdrawal or a block takes effect at once."""
     from puffer_core.reports.audit import audit
     from puffer_core.reports.ledger import Ledger
 
-    key = repr((site.address.url, head.commits[-1].id, release))
+    key = repr((session.address.url, head.commits[-1].id, release))
     options = ReportOptions(release=release, read_seconds=READ_SECONDS)
-    return _audits.get(key, 1, lambda: audit(Ledger(site, head), options))
+    return _audits.get(key, 1, lambda: audit(Ledger(session, head), options))
 
 
 def _explained(corpus: str, asked: dict[str, Any]) -> Response:

@@ -43,7 +43,10 @@ class ReleaseLink(BaseOperatorLink):
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
         """Airflow calls this in the task's process, where `ti_key` is the task instance itself."""
         params = ti_key.get_template_context()["params"]
-        return f"{_base_url()}/plugin/{PREFIX}{Links(params['corpus']).release(params['release'])}"
+        links, named = Links(params["corpus"]), params["release"] or []
+        releases = [named] if isinstance(named, str) else named
+        page = links.release(releases[0]) if len(releases) == 1 else links.page()
+        return f"{_base_url()}/plugin/{PREFIX}{page}"
 
 
 def link_to_release(dag: DAG) -> None:

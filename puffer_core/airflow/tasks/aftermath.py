@@ -1,4 +1,4 @@
-"""What follows an ingest or a withdrawal: an Asset event, and compaction if a tier is full."""
+"""What follows a change: an Asset event, and compaction if a tier is full."""
 
 from typing import Any
 
@@ -10,10 +10,11 @@ from puffer_core.airflow.config import Config
 from puffer_core.airflow.runs import Run, engine_errors
 from puffer_core.airflow.tasks.compaction import compaction
 from puffer_core.airflow.tasks.stages import Json
-from puffer_core.index.manifest import Commit
+from puffer_core.catalog.manifest import Commit
 from puffer_core.index.tiers import due_merges
 
-_NOT_PROVENANCE = ("skipped", "quarantine_files", "missing_inputs", "seconds", "traffic", "merges")
+_NOT_PROVENANCE = {"skipped", "quarantine_files", "missing_inputs", "seconds", "traffic", "merges"}
+_NOT_PROVENANCE |= {"inputs_holding_text", "contamination", "receipt"}
 
 
 def aftermath(config: Config, report: Any) -> None:
@@ -32,7 +33,7 @@ def aftermath(config: Config, report: Any) -> None:
 @engine_errors
 def choose_next() -> list[str]:
     run = Run()
-    head = None if run.params["dry_run"] else run.corpus.site().log.find_head()
+    head = None if run.params["dry_run"] else run.corpus.session().log.find_head()
     wanted = {f"announce_{run.name}": head and _own_commit(run), "plan_compaction": head and due_merges(head)}
     return [task_id for task_id, is_wanted in wanted.items() if is_wanted]
 
@@ -42,18 +43,28 @@ def choose_next() -> list[str]:
 def announce(report: Json) -> None:
     run = Run()
     if (commit := _own_commit(run)) is None:
-        raise AirflowSkipException("A later commit has changed this release.")
-    provenance = {name: value for name, value in report.items() if name not in _NOT_PROVENANCE}
+        raise AirflowSkipException("A later commit has changed what this run did.")
+    provenance: Json = {name: value for name, value in report.items() if name not in _NOT_PROVENANCE}
     event = run.context["outlet_events"][corpus_asset(run.config)]
-    event.extra = provenance | {"corpus": run.name, "action": commit.kind, "version": commit.version}
+    pending = run.corpus.session().log.at(commit.version).unpublished
+    changed: Any = sorted(entry.release for entry in pending if entry.since == commit.version)
+    event.extra = provenance | {
+        "corpus": run.name,
+        "action": commit.kind,
+        "version": commit.version,
+        "changed_releases": changed,
+    }
 
 
 def _own_commit(run: Run) -> Commit | None:
-    """The commit that last added or took out the run's release, if this run made it."""
-    log, name = run.corpus.site().log, run.params["release"]
+    """The commit that this run made, unless a later one has changed the same release or exclusion."""
+    log = run.corpus.session().log
     head = log.head()
-    commits = [withdrawal.by for withdrawal in head.withdrawals if withdrawal.release.name == name]
-    if live := head.find(name):
-        commits.append(log.at(live.commit).commits[-1])
-    latest = max(commits, key=lambda commit: commit.version, default=None)
-    return latest if latest and latest.run_id == run.id else None
+    if ours := [
+        release.commit for release in head.releases if release.run_id == run.id and not release.blocked
+    ]:
+        return log.at(ours[0]).commits[-1]
+    live = {release.name for release in head.releases if not release.blocked}
+    by_release = {w.release.name: w.by for w in head.withdrawals if w.release.name not in live}
+    by_exclusion = {exclusion.name: exclusion.lifted or exclusion.by for exclusion in head.exclusions}
+    return next((one for one in (*by_release.values(), *by_exclusion.values()) if one.run_id == run.id), None)

@@ -14,10 +14,8 @@ from puffer_core.options import GcOptions, RepairOptions
 @engine_errors
 def repair(corpus: str) -> Json:
     """What it cannot repair holds up no other task: `check` fails the run for it."""
-    from puffer_core.operations.steps import on_any_worker
-
     run = _run_on(corpus)
-    options = on_any_worker(RepairOptions(**run.keywords(RepairOptions), quality_function=run.scorer))
+    options = run.options(RepairOptions, quality_function=run.scorer)
     report = run.corpus.repair(**vars(options))
     log_lines(summaries.repair_lines(report))
     return report.to_dict()

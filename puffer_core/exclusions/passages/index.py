@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from puffer_core.arrays import Array, Indices, Keys, Mask, expand
 from puffer_core.errors import UsageError
 from puffer_core.exclusions.buckets import Directory, bucket, directory_of
 from puffer_core.exclusions.packing import pack, unpack
@@ -23,7 +24,6 @@ from puffer_core.exclusions.passages.items import (
 )
 from puffer_core.exclusions.passages.reading import Read, read_items
 from puffer_core.exclusions.passages.words import Hashes
-from puffer_core.index.arrays import Array, Indices, Keys, Mask, expand
 from puffer_core.jit import inlined, kernel_without_allocation, subroutine
 from puffer_core.signatures.buffers import text_arrays, utf8_buffers
 from puffer_core.signatures.lanes import get

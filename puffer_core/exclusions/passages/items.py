@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from puffer_core.arrays import Indices, Keys
 from puffer_core.exclusions.buckets import Directory
 from puffer_core.exclusions.passages.words import Hashes
-from puffer_core.index.arrays import Indices, Keys
 from puffer_core.jit import inlined
 from puffer_core.signatures.lanes import get
 

@@ -7,8 +7,8 @@ import unicodedata
 
 import numpy as np
 
+from puffer_core.arrays import Array
 from puffer_core.exclusions.passages.letters import IGNORED, LETTERS_FILE, NARROW, SEPARATOR, SPACED, WIDE
-from puffer_core.index.arrays import Array
 from puffer_core.signatures.constants import LAST_CODE_POINT
 from puffer_core.signatures.make_table import SCRIPTS_WITHOUT_SPACES, UNICODE_VERSION, fold
 

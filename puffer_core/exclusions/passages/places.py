@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from puffer_core.arrays import Indices, Mask
 from puffer_core.exclusions.passages.letters import IGNORED_ENTRY, KIND_BITS, SPACED, load_letters
 from puffer_core.exclusions.passages.words import Hashes, Words
-from puffer_core.index.arrays import Indices, Mask
 from puffer_core.jit import inlined, kernel_without_allocation
 from puffer_core.signatures.buffers import Ragged
 from puffer_core.signatures.constants import LAST_CODE_POINT

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from puffer_core.arrays import Indices, Keys, Mask
 from puffer_core.exclusions.passages.items import (
     JOINED,
     LONG,
@@ -25,7 +26,6 @@ from puffer_core.exclusions.passages.words import (
     turn_into_grams,
     words_in_parts,
 )
-from puffer_core.index.arrays import Indices, Keys, Mask
 from puffer_core.jit import kernel_without_allocation
 from puffer_core.signatures.buffers import Ragged
 from puffer_core.signatures.lanes import SLACK, get

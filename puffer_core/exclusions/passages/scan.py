@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from puffer_core.arrays import Indices, Keys, starts_of_runs
 from puffer_core.exclusions.buckets import bucket
 from puffer_core.exclusions.passages.index import PassageIndex
 from puffer_core.exclusions.passages.items import (
@@ -28,7 +29,6 @@ from puffer_core.exclusions.passages.items import (
 )
 from puffer_core.exclusions.passages.places import word_bytes
 from puffer_core.exclusions.passages.words import GRAM, LONG_GRAM, Hashes, turn_into_grams, words_in_parts
-from puffer_core.index.arrays import Indices, Keys, starts_of_runs
 from puffer_core.jit import inlined, kernel, kernel_without_allocation, subroutine
 from puffer_core.signatures.buffers import Ragged, text_arrays, utf8_buffers
 from puffer_core.signatures.constants import GOLDEN32, HIGH_BASE

@@ -7,6 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
+from puffer_core.arrays import Indices
 from puffer_core.exclusions.passages.letters import (
     HASH_BITS,
     IGNORED_ENTRY,
@@ -15,7 +16,6 @@ from puffer_core.exclusions.passages.letters import (
     SPACED,
     load_letters,
 )
-from puffer_core.index.arrays import Indices
 from puffer_core.jit import inlined, kernel_without_allocation
 from puffer_core.signatures.buffers import Ragged, batches
 from puffer_core.signatures.constants import FLAG_BITS, LOW_BASE

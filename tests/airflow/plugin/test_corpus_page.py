@@ -150,4 +150,4 @@ def test_a_block_takes_text_off_pages_that_were_seen_before(airflow, corpus, tmp
     for path in paths:
         _, shown = get(airflow, path)
         assert secret[:40] not in shown
-        assert "is blocked" in shown
+        assert "block:secret has erased" in shown

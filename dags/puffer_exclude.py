@@ -1,0 +1,21 @@
+"""Holds rows out of every release, or lifts such an exclusion, once a person has approved the preview."""
+
+from airflow.sdk import DAG
+
+from puffer_core.airflow.config import load_config
+from puffer_core.airflow.forms import form
+from puffer_core.airflow.scheduling import dag_defaults
+from puffer_core.airflow.tasks.aftermath import aftermath
+from puffer_core.airflow.tasks.approved import APPROVAL, LIFTING, approved_change
+from puffer_core.options import ExcludeOptions, LiftOptions
+
+config = load_config()
+making = form(config, ExcludeOptions)
+
+with DAG(
+    "puffer_exclude",
+    description=__doc__,
+    params=making | LIFTING | form(config, LiftOptions, without=making) | APPROVAL,
+    **dag_defaults(config),
+) as dag:
+    aftermath(config, approved_change(config, "exclude"))

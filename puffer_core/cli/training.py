@@ -1,0 +1,58 @@
+"""The commands that hand a corpus to training."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from puffer_core.cli.app import Open, Shown, command
+from puffer_core.cli.commands import RUNNER, runner_named
+from puffer_core.options import ChangesOptions, LabelsOptions, Option, SnapshotOptions
+from puffer_core.reports.results import Changes
+from puffer_core.results import Report
+from puffer_core.summaries import counted, snapshot_lines
+
+
+class Files(Report, frozen=True, kw_only=True):
+    files: list[str]
+
+
+@command(SnapshotOptions, ["name"])
+def snapshot(open_corpus: Open, **options: Any) -> Shown:
+    """Pin the published files under a name. Later changes leave their URLs alone."""
+    report = open_corpus().snapshot(**options)
+    return Shown(report, snapshot_lines(report))
+
+
+@command(more=[Option("snapshot", str, None, "List this snapshot, and not the live corpus.")])
+def files(open_corpus: Open, snapshot: str | None) -> Shown:
+    """List the files that hold kept rows, one URL a line."""
+    urls = open_corpus().files(snapshot)
+    return Shown(Files(files=urls), urls)
+
+
+@command(ChangesOptions)
+def changes(open_corpus: Open, **options: Any) -> Shown:
+    """List what is new, changed or gone since a snapshot."""
+    report = open_corpus().changes(**options)
+    return Shown(report, _changes_lines(report))
+
+
+@command(LabelsOptions, more=[RUNNER])
+def labels(open_corpus: Open, runner: str, **options: Any) -> Shown:
+    """Write every input row's fate, kept copy and cluster size."""
+    with runner_named(runner) as chosen:
+        report = open_corpus().labels(**options, runner=chosen)
+    documents, files = counted(report.documents, "document"), counted(report.files, "file")
+    lines = [f"Labelled {documents}, in {files}: {report.output}"]
+    return Shown(
+        report, lines + [f"  {fate:<12}{count:>15,}" for fate, count in report.fates.items() if count]
+    )
+
+
+def _changes_lines(report: Changes) -> Iterator[str]:
+    for kind, listed in (("new", report.new), ("changed", report.changed), ("gone", report.gone)):
+        yield from (f"{kind:<8}{file.url}" for file in listed)
+    new, changed, gone = map(len, (report.new, report.changed, report.gone))
+    yield f"Since {report.since}: {new:,} new, {changed:,} changed, {gone:,} gone."
+    if report.documents is not None:
+        counts = ", ".join(f"{count:,} {why}" for why, count in report.documents.items() if count)
+        yield f"Documents: {counts or 'none'}. They are listed in {report.output}"

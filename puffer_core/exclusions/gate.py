@@ -1,0 +1,201 @@
+"""Judges rows by what they hold, for every exclusion of a corpus."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from puffer_core.catalog.manifest import Exclusion, Manifest
+from puffer_core.catalog.marks import Marks, joined
+from puffer_core.catalog.sealed import MetadataCache
+from puffer_core.documents.arrays import strings
+from puffer_core.documents.columns import NoSuchColumnError
+from puffer_core.documents.files import Columns, DocumentFile
+from puffer_core.exclusions.lists import HashedList
+from puffer_core.exclusions.passages.index import PassageIndex
+from puffer_core.exclusions.passages.scan import Found, PassageScanner
+from puffer_core.index.reader import IndexReader
+from puffer_core.index.search import matching
+from puffer_core.signatures import Signer
+from puffer_core.storage.caches import MemoryCache
+from puffer_core.threads import checkpoint
+
+_BATCH_BYTES = 4 << 20
+_JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*)("|\\?\Z)', re.DOTALL)
+_SHORTEST_TEXT = 20  # shorter strings of a bad row are its keys and roles
+
+
+class Gate:
+    """`exclusions` are live ones of `manifest`. Marks count rows from the first of those that were given.
+
+    A change finds copies through the index and ids in their tables, and asks this for the rest. Rows that
+    have no place in the index are judged here in full.
+    """
+
+    def __init__(
+        self,
+        metadata: MetadataCache,
+        manifest: Manifest,
+        exclusions: Sequence[Exclusion],
+        signer: Callable[[], Signer],
+    ) -> None:
+        self._metadata, self._manifest, self._signer, self.exclusions = metadata, manifest, signer, exclusions
+        self._subsets = MemoryCache[Gate](8)
+        self._by_column = [one for one in exclusions if one.column]
+        self.by_id = [one for one in exclusions if one.kind == "ids"]
+        self.benchmarks = [one for one in exclusions if one.kind == "passages"]
+        self.reads_rows = bool(self._by_column or self.benchmarks)
+        self._lists = {one.number: HashedList(self._read(one)) for one in (*self._by_column, *self.by_id)}
+        self._scanner = PassageScanner([PassageIndex(self._read(one)) for one in self.benchmarks])
+
+    def of(self, numbers: Sequence[int]) -> "Gate":
+        """A gate for some of the exclusions."""
+        if len(some := [one for one in self.exclusions if one.number in numbers]) == len(self.exclusions):
+            return self
+        return self._subsets.get(
+            str(numbers), 1, lambda: Gate(self._metadata, self._manifest, some, self._signer)
+        )
+
+    def judge(
+        self, file: DocumentFile, records: pa.Table, columns: Columns, lacking: set[str] | None = None
+    ) -> Marks:
+        """By lists of values and by benchmarks. Columns that `records` have are taken out of `lacking`."""
+        found = [self._passages(file.extract(records, 0, columns, True).texts)] if self.benchmarks else []
+        for name in {one.column for one in self._by_column if one.column}:
+            if (values := file.column_of(records, name)) is not None:
+                found += [self._listed(one, values) for one in self._by_column if one.column == name]
+                if lacking:
+                    lacking.discard(name)
+        return joined(found)
+
+    def scan(self, file: DocumentFile, columns: Columns, lacking: set[str]) -> tuple[Marks, int]:
+        """What `judge` says of a whole file, reading as little as it can; and its rows, or -1 if unread."""
+        found: list[Marks] = []
+
+        def add(judged: Iterator[tuple[Marks, int]]) -> int:
+            rows = 0
+            for marks, count in judged:
+                checkpoint()
+                found.append(marks._replace(rows=marks.rows + rows))
+                rows += count
+            return rows
+
+        if not self.benchmarks and len(names := {one.column or "" for one in self._by_column}) == 1:
+            with suppress(NoSuchColumnError):
+                batches = file.column(min(names), _BATCH_BYTES)
+                rows = add(
+                    (joined(self._listed(one, some) for one in self._by_column), len(some))
+                    for some in batches
+                )
+                lacking -= names if rows else set()
+                return joined(found), rows
+            return joined(found), -1
+        tables = file.records(_BATCH_BYTES, None if self._by_column else columns)
+        rows = add((self.judge(file, records, columns, lacking), len(records)) for records in tables)
+        return joined(found), rows
+
+    def judge_ids(self, ids: pa.Array | pa.ChunkedArray) -> Marks:
+        return joined(self._listed(one, ids) for one in self.by_id)
+
+    def judge_in_full(self, file: DocumentFile, records: pa.Table, columns: Columns) -> Marks:
+        texts, ids, _, _ = file.extract(records, 0, columns, True)
+        by_id = [] if ids is None else [self.judge_ids(ids)]
+        return joined([self.judge(file, records, columns), self._copies(texts), *by_id])
+
+    def judge_bad_rows(self, records: pa.Table) -> Marks:
+        """A bad row has no columns to go by, so each string in it is taken for an id, a value and a text."""
+        erasing = [one for one in self.exclusions if one.erases]
+        rows, values, cut_short = list[int](), list[str](), list[int]()
+        for row in range(len(records)) if erasing else ():
+            held = [text for column in records.slice(row, 1).columns for text in _strings_in(column)]
+            literals = [
+                match for text in held if text.lstrip()[:1] in "{[" for match in _JSON_STRING.findall(text)
+            ]
+            held += [_unescaped(body) for body, _ in literals] + re.findall(
+                r"(?<=[:\s])-?\d+", " ".join(held[:1])
+            )
+            held.append("\n".join(text for text in held[1:] if len(text) >= _SHORTEST_TEXT))
+            rows, values = rows + [row] * len(held), values + held
+            cut_short += [row] * any(end != '"' for _, end in literals)
+        if not rows:
+            return joined([])
+        texts = strings([value.encode(errors="replace").decode() for value in values])
+        found = [self._copies(texts), *(self._listed(one, texts) for one in erasing if one.matcher)]
+        # Part of a text is no near copy of it, but must go all the same.
+        unsure = [
+            Marks.of(np.array(cut_short, np.int64), one.number, -1, True) for one in erasing if one.has_texts
+        ]
+        return joined([joined(found).moved(np.array(rows)), *unsure])
+
+    def passages_in(self, texts: pa.Array) -> Found:
+        return self._scanner.scan(texts)
+
+    def list_of(self, exclusion: Exclusion) -> HashedList:
+        return self._lists[exclusion.number]
+
+    def index_of(self, exclusion: Exclusion) -> PassageIndex:
+        return self._scanner.indexes[[one.number for one in self.benchmarks].index(exclusion.number)]
+
+    def _read(self, exclusion: Exclusion) -> bytes:
+        assert exclusion.matcher
+        return bytes(self._metadata.store.read_blob(exclusion.matcher))
+
+    def _listed(self, exclusion: Exclusion, values: pa.Array | pa.ChunkedArray) -> Marks:
+        entries = self.list_of(exclusion).find(values)
+        return Marks.of(np.flatnonzero(entries >= 0), exclusion.number, entries[entries >= 0], True)
+
+    def _passages(self, texts: pa.Array) -> Marks:
+        found, numbers = self.passages_in(texts), np.array([one.number for one in self.benchmarks])
+        return Marks(found.rows, numbers[found.benchmarks], found.items, np.zeros_like(found.rows))
+
+    @cached_property
+    def _stand_ins(self) -> IndexReader:
+        numbers = {-one.number for one in self.exclusions}
+        releases = [
+            release for release in self._manifest.with_stand_ins().releases if release.commit in numbers
+        ]
+        return IndexReader(self._metadata, self._manifest.settings.rule, releases)
+
+    def _copies(self, texts: pa.Array) -> Marks:
+        numbering = self._stand_ins.numbering
+        if not numbering.releases:
+            return joined([])
+        segments = [release.level_0 for release in numbering.releases]
+        rows, holders, _, _ = matching(self._stand_ins, segments, self._signer(), texts)
+        releases = numbering.release_of(holders)
+        return Marks(
+            rows, -numbering.commits[releases], holders - numbering.bases[releases], np.ones_like(rows)
+        )
+
+
+def _strings_in(array: pa.Array | pa.ChunkedArray) -> Iterator[str]:
+    """Every string and whole number in an array, however deeply nested."""
+    kind = array.type
+    if isinstance(array, pa.ChunkedArray):
+        parts = array.chunks
+    elif pa.types.is_struct(kind):
+        parts = array.flatten()
+    elif pa.types.is_map(kind):
+        parts = [array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))]
+    elif pa.types.is_nested(kind) and hasattr(array, "flatten"):
+        parts = [array.flatten()]
+    else:
+        parts = []
+        with suppress(pa.ArrowException):  # a type that has no text
+            plain = array.cast(pa.large_string()) if pa.types.is_integer(kind) else array
+            yield from (
+                value.decode(errors="replace") for value in plain.cast(pa.large_binary()).to_pylist() if value
+            )
+    for part in parts:
+        yield from _strings_in(part)
+
+
+def _unescaped(literal: str) -> str:
+    try:
+        return str(json.loads(f'"{literal}"', strict=False))
+    except ValueError:
+        return literal

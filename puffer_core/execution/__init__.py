@@ -1,0 +1,1 @@
+"""How a change is carried out: the driver, its transaction and budget, and the runners."""

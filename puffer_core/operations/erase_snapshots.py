@@ -1,0 +1,86 @@
+"""Takes the rows that an erasing exclusion catches out of every snapshot. Each file keeps its URL."""
+
+from functools import cache, partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from puffer_core.catalog.manifest import Manifest, Snapshot
+from puffer_core.catalog.snapshots import ListedFile, live_files, snapshot_files, with_files
+from puffer_core.documents.files import Columns, open_documents, select
+from puffer_core.exclusions.gate import Gate
+from puffer_core.execution.budget import Budget
+from puffer_core.execution.transaction import Transaction
+from puffer_core.threads import checkpoint, on_threads
+
+
+def erase_in_snapshots(transaction: Transaction, head: Manifest, budget: Budget) -> None:
+    """Stages the new files and commits their listings, unless another writer changes the snapshots first."""
+    session, behind = transaction.session, head.snapshots_to_erase
+    gate = Gate(
+        session.metadata, head, head.erasures, cache(partial(session.open_signer, head, budget.device))
+    )
+    # What is published has been through every exclusion.
+    clean = {(file.release, file.blob.digest) for file in live_files(session.metadata, head)}
+    due = {
+        file.blob.path: (one, file)
+        for one in behind
+        for file in snapshot_files(session.metadata, one)
+        if (file.release, file.blob.digest) not in clean
+    }
+    erased = on_threads(lambda item: _erased(transaction, budget, gate, *item), due.values(), budget.threads)
+    changed = dict(zip(due, erased, strict=True))
+
+    def updated(one: Snapshot) -> Snapshot:
+        files = snapshot_files(session.metadata, one)
+        if (new := [changed.get(file.blob.path, file) for file in files]) != files:
+            one = with_files(one, new, transaction.save(new))
+        return replace(one, judged=max(one.judged, head.version))
+
+    by_commit = {one.by: updated(one) for one in behind}
+    while True:
+        newest = session.log.head()
+        if newest.bars(transaction.id) or newest.snapshots_to_erase != behind:
+            return
+        result = replace(newest, snapshots=tuple(by_commit.get(one.by, one) for one in newest.snapshots))
+        if not behind or transaction.commit(result.with_commit(newest.next_commit("erase", transaction.id))):
+            return
+
+
+def _erased(
+    transaction: Transaction, budget: Budget, gate: Gate, snapshot: Snapshot, file: ListedFile
+) -> ListedFile:
+    session, store = transaction.session, transaction.session.store
+    release = session.log.at(snapshot.by.version).require(file.release)
+    columns: Columns = replace(session.record(release.record).reading.columns, quality=None)
+    opened = partial(open_documents, partial(store.open, file.blob.path), file.path)
+    is_caught, numbers, rows = np.zeros(file.rows, bool), set[int](), 0
+    with opened() as source:
+        for records in source.records(budget.text_bytes(16 << 20)):
+            checkpoint()
+            marks = gate.judge_in_full(source, records, columns)
+            is_caught[marks.rows + rows], rows = True, rows + len(records)
+            numbers.update(marks.exclusions.tolist())
+    if blocks := {one.number for one in gate.exclusions if one.release == release.commit}:
+        is_caught[:], numbers = True, numbers | blocks
+    if not is_caught.any():
+        return file
+
+    with opened() as source, store.writer(transaction.new_path("work", "staged-*")) as sink:
+        rows = 0
+        with source.writer(sink, 1) as writer:
+            for records in source.records(budget.text_bytes(8 << 20)):
+                if (stays := ~is_caught[rows : (rows := rows + len(records))]).any():
+                    writer.write(select(records, stays))
+    gone = (
+        np.frombuffer(store.read_blob(file.erased), bool).copy() if file.erased else np.zeros(file.rows, bool)
+    )
+    gone[~gone] = is_caught
+    return replace(
+        file,
+        blob=replace(sink.blob, path=file.blob.path),
+        rows=int((~is_caught).sum()),
+        erased=store.put(transaction.new_path("releases", "erased-*"), gone),
+        erased_by=(*file.erased_by, *(one.name for one in gate.exclusions if one.number in numbers)),
+        staged=sink.path,
+    )

@@ -1,0 +1,268 @@
+"""Every input row's fate, kept copy and cluster size, as a job that any runner can share out.
+
+link    follows each removed document's witnesses to its kept copy, and sorts the pairs by that copy
+count   takes a range of kept copies, and sends each member of a cluster its size and the copy's id
+label   takes a slice of files, and writes their labels
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from puffer_core.arrays import Array, Indices, runs_of, starts_of_runs
+from puffer_core.catalog.fates import QUARANTINED
+from puffer_core.catalog.manifest import Manifest, Snapshot
+from puffer_core.catalog.records import overlapping
+from puffer_core.catalog.removals import named, places_of
+from puffer_core.catalog.snapshots import chosen
+from puffer_core.catalog.tables import parquet_options
+from puffer_core.documents.arrays import to_arrow, to_numpy
+from puffer_core.execution.budget import Budget
+from puffer_core.execution.driver import Operation
+from puffer_core.execution.job import Cut, Job, Stage, Step, task_count
+from puffer_core.execution.session import Session
+from puffer_core.execution.transaction import Transaction
+from puffer_core.index.layout import Part
+from puffer_core.index.numbering import Numbering
+from puffer_core.index.sorting import sorting_order
+from puffer_core.options import LabelsOptions, locations
+from puffer_core.reports.clusters import Forest
+from puffer_core.reports.results import LabelsReport
+from puffer_core.reports.rows import FATE_NAMES, Version, output_store, require_unused
+from puffer_core.stages.spill import Spill, read_spilled, spans_of
+from puffer_core.storage import Blob
+from puffer_core.threads import checkpoint, in_order
+
+_NUMBER = np.dtype("<u8")
+_MEMBERS = pa.schema(
+    [("member", pa.int64()), ("root", pa.int64()), ("copies", pa.int64()), ("id", pa.string())]
+)
+_PIECE_ROWS = 1 << 15
+_TASK_DOCUMENTS = 4_000_000
+
+
+class LabelsPlan(msgspec.Struct, frozen=True):
+    output: str
+    snapshot: Snapshot | None
+
+
+class Sent(msgspec.Struct, frozen=True):
+    """Rows of `_MEMBERS` by member, in pieces to be read apart: first and last member, start and stop."""
+
+    blob: Blob
+    pieces: list[tuple[int, int, int, int]]
+
+
+class LabelsJob(Job[LabelsPlan]):
+    plan_type, pipeline = LabelsPlan, (Step("link", None), Step("count", "keys"), Step("label", "files"))
+    stages: ClassVar[dict[str, Stage[Any]]]
+
+    def task_counts(self, at_least: int) -> dict[Cut, int]:
+        return dict.fromkeys(
+            ("keys", "files"), task_count(self.numbering.documents, _TASK_DOCUMENTS, at_least)
+        )
+
+    @cached_property
+    def version(self) -> Version:
+        return Version(self.session, self.base, self.plan.snapshot)
+
+    @cached_property
+    def numbering(self) -> Numbering:
+        return Numbering(self.version.ledger.head.releases)
+
+    @cached_property
+    def slices(self) -> list[tuple[int, range]]:
+        ledger, snapshot = self.version.ledger, self.plan.snapshot
+        releases = chosen(ledger.head.in_order, snapshot.matching if snapshot else ())
+        return [(r.commit, files) for r in releases for files, _ in ledger.record(r.commit).slices()]
+
+
+def link(job: LabelsJob, shard: int, threads: int) -> list[Part]:
+    spill, ledger = Spill(job, _NUMBER), job.version.ledger
+    forest = Forest(ledger, list(ledger.releases), with_sizes=False)
+    for commit in ledger.releases:
+        for members, roots in forest.members(commit):
+            spill.add(roots.astype(_NUMBER), members.view(_NUMBER))
+    return spill.flush()
+
+
+def count(job: LabelsJob, shard: int, threads: int) -> list[Sent]:
+    (parts,), numbering = job.outputs(LINK), job.numbering
+
+    def ids_of(roots: Indices) -> Iterator[pa.Array]:
+        for index, run in runs_of(numbering.release_of(roots)):
+            commit, positions = int(numbering.commits[index]), roots[run] - numbering.bases[index]
+            starts = np.array(job.version.ledger.record(commit).chunk_starts)
+            for chunk, inner in runs_of(starts.searchsorted(positions, "right") - 1):
+                ids = job.version.ids(commit, *starts[chunk : chunk + 2].tolist())
+                yield from ids.take(to_arrow(positions[inner] - starts[chunk])).chunks
+
+    def send(batch: Any) -> Sent:
+        roots, removed = batch.keys.view(np.int64), batch.values.view(np.int64)
+        starts = starts_of_runs(roots)
+        distinct, cluster = roots[starts], starts.cumsum() - 1
+        members, cluster = np.append(removed, distinct), np.append(cluster, np.arange(len(distinct)))
+        cluster, members = cluster[order := sorting_order(members)], members[order]
+        ids = pa.concat_arrays(list(ids_of(distinct))).take(to_arrow(cluster))
+        columns = [*map(to_arrow, (members, distinct[cluster], np.bincount(cluster)[cluster])), ids]
+        table, pieces = pa.RecordBatch.from_arrays(columns, schema=_MEMBERS), []
+        with job.store.writer(job.transaction.new_path("work", "spill-*")) as sink:
+            for first in range(0, len(members), _PIECE_ROWS):
+                start, piece = sink.tell(), table.slice(first, _PIECE_ROWS)
+                sink.write(piece.serialize())
+                pieces.append((int(members[first]), int(members[first + len(piece) - 1]), start, sink.tell()))
+        return Sent(sink.blob, pieces)
+
+    batches = read_spilled(job, parts, _NUMBER, spans_of(parts)[shard], job.budget.spilled_rows(64))
+    return list(in_order(send, batches, threads))
+
+
+def label(job: LabelsJob, shard: int, threads: int) -> list[int]:
+    """Returns how many rows have each fate."""
+    (commit, files), version = job.slices[shard], job.version
+    record, output = version.ledger.record(commit), output_store(job.session, job.plan.output)
+    file_starts, chunk_starts, counts = (
+        record.file_starts,
+        record.chunk_starts,
+        np.zeros(len(FATE_NAMES), int),
+    )
+    clusters: tuple[int, pa.Table] = -1, _MEMBERS.empty_table()
+    for number in files:
+        rows, (start, stop) = version.rows(commit, number), file_starts[number : number + 2]
+        counts += np.bincount(rows.fates, minlength=len(counts))
+        published_row = np.where(rows.published, rows.published.cumsum() - 1, -1)
+        with (
+            output.writer(f"{record.name}/{record.files[number].path}.parquet") as sink,
+            _writer(sink) as writer,
+        ):
+            for chunk in overlapping(chunk_starts, start, stop):
+                if clusters[0] != chunk:
+                    clusters = chunk, _received(job, commit, *chunk_starts[chunk : chunk + 2])
+                end, step = min(stop, chunk_starts[chunk + 1]), job.budget.spilled_rows(64)
+                for first in range(max(start, chunk_starts[chunk]), end, step):
+                    checkpoint()
+                    inside = slice(first - start, min(first + step, end) - start)
+                    writer.write_table(
+                        _labels(job, commit, first, rows.fates[inside], published_row[inside], clusters[1])
+                    )
+    job.session.monitor.advance("label", file_starts[files.stop] - file_starts[files.start], None)
+    total: list[int] = counts.tolist()
+    return total
+
+
+def _received(job: LabelsJob, commit: int, start: int, stop: int) -> pa.Table:
+    """What `count` sent to the documents at a range of positions, and to some of their neighbours."""
+    low, high = (job.numbering.base_of(commit) + position for position in (start, stop))
+
+    def read(sent: Sent) -> list[pa.RecordBatch]:
+        ranges = [(begin, end) for first, last, begin, end in sent.pieces if first < high and low <= last]
+        pieces = (
+            job.store.read_ranges(sent.blob, ranges, sum(end - begin for begin, end in ranges))
+            if ranges
+            else ()
+        )
+        return [pa.ipc.read_record_batch(pa.py_buffer(piece), _MEMBERS) for piece in pieces]
+
+    everything = [sent for some in job.outputs(COUNT) for sent in some]
+    return pa.Table.from_batches(
+        [batch for some in job.store.each(read, everything) for batch in some], _MEMBERS
+    )
+
+
+def _labels(
+    job: LabelsJob, commit: int, first: int, fates: Array, published_row: Indices, clusters: pa.Table
+) -> pa.Table:
+    """Of consecutive documents of one file, from position `first`."""
+    ledger, numbering, rows = job.version.ledger, job.numbering, np.arange(len(fates))
+    base, is_bad = numbering.base_of(commit) + first, fates == QUARANTINED
+    members = to_numpy(clusters["member"]) - base
+    received = np.flatnonzero((members >= 0) & (members < len(rows)))
+    roots, copies, source = rows + base, np.ones(len(rows), np.int64), rows.copy()
+    roots[members[received]], copies[members[received]] = (
+        to_numpy(clusters[name])[received] for name in ("root", "copies")
+    )
+    source[members[received]] = len(rows) + np.arange(len(received))
+    ids = job.version.ids(commit, first, first + len(rows))
+    kept_ids = pa.concat_arrays([*ids.chunks, *clusters["id"].take(to_arrow(received)).chunks]).take(
+        to_arrow(source)
+    )
+
+    releases = numbering.release_of(roots)
+    order = sorting_order(releases)
+    groups = [
+        (ledger.record(int(numbering.commits[index])), order[run]) for index, run in runs_of(releases[order])
+    ]
+    codes = np.empty(len(rows), np.int32)
+    for code, (_, which) in enumerate(groups):
+        codes[which] = code
+    kept_file, kept_row = places_of(groups, roots - numbering.bases[releases])
+    kept = [
+        named(codes, [record.name for record, _ in groups]),
+        kept_file,
+        kept_row,
+        kept_ids,
+        to_arrow(copies),
+    ]
+    if is_bad.any():
+        kept = [column.take(pa.array(rows, mask=is_bad)) for column in kept]
+    record = ledger.record(commit)
+    own = [named(np.zeros_like(codes), [record.name]), *places_of([(record, slice(None))], rows + first), ids]
+    return pa.table(
+        [*own, named(fates, FATE_NAMES), pa.array(published_row, mask=published_row < 0), *kept],
+        schema=_LABELS,
+    )
+
+
+_NAME = pa.dictionary(pa.int32(), pa.string())
+_PLACE = [("release", _NAME), ("file", _NAME), ("row", pa.int64()), ("id", pa.string())]
+_LABELS = pa.schema(
+    [
+        *_PLACE,
+        ("fate", _NAME),
+        ("published_row", pa.int64()),
+        *((f"kept_{name}", kind) for name, kind in _PLACE),
+        ("copies", pa.int64()),
+    ]
+)
+
+LINK = Stage("link", list[Part], lambda job: 1, link)
+COUNT = Stage("count", list[Sent], lambda job: len(spans_of(job.outputs(LINK)[0])), count)
+LABEL = Stage("label", list[int], lambda job: len(job.slices), label)
+LabelsJob.stages = {"link": LINK, "count": COUNT, "label": LABEL}
+
+
+def _writer(sink: Any) -> pq.ParquetWriter:
+    return pq.ParquetWriter(sink, _LABELS, **parquet_options(_LABELS))
+
+
+class Labels(Operation[LabelsReport]):
+    """It changes nothing, so to the driver it is a dry run."""
+
+    job_type, dry_run = LabelsJob, True
+
+    def __init__(self, session: Session, options: LabelsOptions) -> None:
+        super().__init__(session, Budget.of(options))
+        self._snapshot, self._output = options.snapshot, require_unused(session, *locations(options.output))
+
+    def resolve_existing(self, head: Manifest, job: Any) -> None:
+        return None
+
+    def plan(self, transaction: Transaction, head: Manifest, slots: int) -> Job[Any]:
+        snapshot = head.require_snapshot(self._snapshot) if self._snapshot else None
+        return LabelsJob(transaction, LabelsPlan(self._output, snapshot), head.version, self.budget)
+
+    def apply(self, head: Manifest, job: LabelsJob) -> tuple[None, LabelsReport]:
+        counts = np.sum([[0] * len(FATE_NAMES), *job.outputs(LABEL)], axis=0).tolist()
+        return None, LabelsReport(
+            output=self._output,
+            files=sum(len(files) for _, files in job.slices),
+            documents=sum(counts),
+            fates=dict(zip(FATE_NAMES, counts, strict=True)),
+            manifest_version=job.version.ledger.head.version,
+            seconds=job.seconds,
+        )

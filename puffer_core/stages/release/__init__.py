@@ -1,1 +1,0 @@
-"""What is stored about one release beside the index: its record, its removal lists and its files."""

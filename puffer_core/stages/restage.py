@@ -1,0 +1,230 @@
+"""Brings the stored files of one input file into line with its rows' fates and the live exclusions."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+
+from puffer_core.arrays import Array, Indices, Mask
+from puffer_core.catalog.fates import (
+    KEPT,
+    NOWHERE,
+    PUBLISHED,
+    QUARANTINE,
+    RESERVE,
+    Fates,
+    Placement,
+    stored_rows,
+)
+from puffer_core.catalog.inputs import locate, require_unchanged
+from puffer_core.catalog.marks import GONE, NO_MARKS, Marks, joined, read_marks, with_marks
+from puffer_core.catalog.paths import data_path
+from puffer_core.catalog.records import FileRecord
+from puffer_core.documents.files import open_documents
+from puffer_core.exclusions.gate import Gate
+from puffer_core.stages.change import ChangeJob
+from puffer_core.stages.rewrite import Rewriter
+from puffer_core.storage import SourceFile
+
+
+class Restaging:
+    """One file of one release. After `run`, the attributes say what became of it."""
+
+    def __init__(
+        self, job: ChangeJob[Any], commit: int, number: int, fates: Fates, old_fates: Fates, threads: int
+    ) -> None:
+        self._job, self._release, self._record = job, job.releases[commit], job.record(commit)
+        self._number, self._threads, self._all_fates, self._all_old_fates = number, threads, fates, old_fates
+        self._before = self.file = self._record.files[number]
+        self._columns = replace(self._record.reading.columns, quality=None)
+        self._old_marks = self.marks = read_marks(job.store, self.file)
+        self.is_staged = False  # whether the published file was written, or in a dry run would be
+        self.is_missing = False  # whether its input was needed in vain
+        self.lacking: set[str] = set()  # columns that an exclusion names, and that it does not have
+
+    def run(self, caught: Marks, new: Gate, may_change: bool, is_in_place: bool) -> None:
+        """`caught` are marks from the index and the ids. `new` has the exclusions that it has yet to meet.
+
+        Unless `may_change`, its fates are known to be as they were.
+        """
+        job, file = self._job, self._before
+        live = [one.number for one in job.gate.exclusions]
+        self.lacking = {one.column for one in new.exclusions if one.column and file.published_rows}
+        found = self._scan_stored(new, is_in_place) if file.published and new.exclusions else NO_MARKS
+        self.marks = joined([self._old_marks.by([*live, GONE]), self._effective(caught), found])
+        is_first = self._release.has_files and not file.published
+        if not (is_first or may_change or not self.marks.equals(self._old_marks)):
+            return
+        if not self._release.has_files:
+            if file.source and self._release.commit == job.newcomer:
+                require_unchanged(job.session.sources, file, file.source)
+            self.file = replace(
+                FileRecord(file.path, file.source, file.digest, file.rows),
+                marks=file.marks,
+                marked_by=file.marked_by,
+            )
+        else:
+            self._place(is_first or self._number in job.plan.rewrite.get(self._release.commit, ()))
+        if not self.marks.equals(self._old_marks):
+            self.file = with_marks(
+                job.store, job.transaction.new_path("releases", "marks-*.parquet"), self.file, self.marks
+            )
+
+    def stands(self, rows: Indices) -> Mask:
+        """Which of `rows` are not removed."""
+        stands: Mask = self._fates[rows] == KEPT
+        return stands
+
+    def moves(self) -> tuple[int, int, int]:
+        """How many documents came to be kept; and of those that were, how many are removed, or excluded."""
+        was_held_out = self._old_marks.held_out(self.file.rows) | (not self._before.published)
+        was_kept, stands = (self._old_fates == KEPT) & ~was_held_out, self._fates == KEPT
+        is_kept = stands & ~self.marks.held_out(self.file.rows) & (not self._release.blocked)
+        if not self._release.publishes:
+            was_kept, is_kept = self._old_fates == KEPT, stands
+        return (
+            int((is_kept & ~was_kept).sum()),
+            int((was_kept & ~stands).sum()),
+            int((was_kept & stands & ~is_kept).sum()),
+        )
+
+    @cached_property
+    def _fates(self) -> Array:
+        return self._all_fates.of_file(self._number)
+
+    @cached_property
+    def _old_fates(self) -> Array:
+        return self._all_old_fates.of_file(self._number)
+
+    @cached_property
+    def _stored(self) -> Placement:
+        return stored_rows(
+            self._job.store, self._job.base.settings, self._before, self._old_fates, self._old_marks
+        )
+
+    def _effective(self, caught: Marks) -> Marks:
+        """A block of format 1 takes no row out until it is given again."""
+        unapplied = [one.number for one in self._job.gate.exclusions if not one.is_applied]
+        if not (unapplied and len(caught.rows) and self._before.published):
+            return caught
+        return caught.only(
+            ~np.isin(caught.exclusions, unapplied) | (self._stored.rows[caught.rows] != PUBLISHED)
+        )
+
+    def _place(self, is_forced: bool) -> None:
+        job, file, stored = self._job, self._before, self._stored.rows
+        marks = self.marks.only(self.marks.exclusions != GONE)
+        wanted = Placement.of(job.base.settings, self._fates, marks)
+        # A release that has not yet committed is always written in full. Owed rows wait for `repair`.
+        restores = (job.plan.restore and self._gains_rows(wanted)) or self._release.commit > job.base.version
+        if not (restores or is_forced):
+            wanted.defer((wanted.rows == PUBLISHED) & (stored != PUBLISHED))
+        lacks: Mask = (wanted.rows != NOWHERE) & (stored == NOWHERE)
+        must_read = not file.published or bool((wanted.rows[lacks] == PUBLISHED).any())
+        rewriter = Rewriter(job, file, self._columns, wanted, self._threads)
+
+        source = self._locate() if must_read or (lacks.any() and job.plan.restore) else None
+        if not source and not must_read:
+            in_full, wanted.rows[lacks] = wanted.rows.copy(), NOWHERE
+            moved = wanted.rows != stored
+            outputs = {*wanted.rows[moved].tolist(), *stored[moved].tolist(), *[PUBLISHED] * is_forced} - {
+                NOWHERE
+            }
+            if (paths := self._sound_paths(outputs)) is not None:
+                self.is_staged = PUBLISHED in outputs
+                if outputs and not job.plan.dry_run:
+                    self.file = rewriter.from_corpus(paths, self._stored, sorted(outputs))
+                marks = joined([marks, Marks.of(np.flatnonzero(lacks), GONE, -1, True)])
+                return self._count(wanted, joined([marks, *rewriter.marks]))
+            source, wanted.rows[:] = self._locate(), in_full
+        self.is_staged, self.is_missing = True, source is None
+        if source and not job.plan.dry_run:
+            self.file = rewriter.from_input(source)
+        elif source:
+            rewriter.marks.append(self._scan_input(source))
+            wanted.hold_out(rewriter.marks[0])
+        return self._count(wanted, joined([marks, *rewriter.marks]))
+
+    def _gains_rows(self, wanted: Placement) -> bool:
+        """Apart from those that it was owed already."""
+        was_kept = (self._old_fates == KEPT) & ~self._old_marks.held_out(self.file.rows)
+        return bool(((wanted.rows == PUBLISHED) & ~was_kept).any())
+
+    def _count(self, placed: Placement, marks: Marks) -> None:
+        job, stands, held_out = self._job, self._fates == KEPT, marks.held_out(self.file.rows)
+        owed = stands & ~held_out & (placed.rows != PUBLISHED)
+        blob = None
+        if owed.any():
+            is_same = (
+                self._before.owed
+                and bytes(job.store.read_blob(self._before.owed)) == np.packbits(owed).tobytes()
+            )
+            blob = (
+                self._before.owed
+                if is_same
+                else job.store.put(job.transaction.new_path("releases", "owed-*"), np.packbits(owed))
+            )
+        counts = {
+            "published_rows": (placed.rows == PUBLISHED).sum(),
+            "excluded_rows": (stands & held_out).sum(),
+        }
+        self.file = replace(
+            self.file, owed=blob, owed_rows=int(owed.sum()), **{k: int(n) for k, n in counts.items()}
+        )
+        self.marks = marks
+
+    def _locate(self) -> SourceFile | None:
+        if self._release.commit == self._job.newcomer:
+            return self._before.source
+        return locate(self._job.session.sources, self._record.name, self._before, self._job.plan.inputs_at)
+
+    def _sound_paths(self, places: set[int]) -> dict[int, str] | None:
+        """Where the stored files of `places` lie, of those that it has. None if one is damaged."""
+        store, file, paths = self._job.store, self._before, {}
+        for place, blob in (
+            (PUBLISHED, file.published),
+            (RESERVE, file.reserve),
+            (QUARANTINE, file.quarantine),
+        ):
+            if blob and place in places:
+                # A published file lies where it was staged until its commit has been published.
+                options = [data_path(self._record.name, file.path)] * (place == PUBLISHED) + [blob.path]
+                if not (path := next((one for one in options if store.holds(replace(blob, path=one))), None)):
+                    return None
+                paths[place] = path
+        return paths
+
+    def _scan_stored(self, gate: Gate, is_in_place: bool) -> Marks:
+        """A takedown needs no inputs: it judges the rows that the corpus holds."""
+        store, file, found = self._job.store, self._before, []
+        published = data_path(self._record.name, file.path)
+        if gate.reads_rows and not is_in_place:
+            published = (self._sound_paths({PUBLISHED}) or {}).get(PUBLISHED, "")
+            if not published:
+                raise store.damaged(data_path(self._record.name, file.path), "is missing or damaged")
+        for place, path in ((PUBLISHED, published), (RESERVE, file.reserve and file.reserve.path)):
+            if path and gate.reads_rows:
+                marks, rows = self._scan(gate, partial(store.open, path))
+                if place == PUBLISHED and rows not in (-1, file.published_rows):
+                    raise store.damaged(path, f"has {rows} rows, not {file.published_rows}")
+                found += [marks.moved(np.flatnonzero(self._stored.rows == place))] if len(marks.rows) else []
+        if file.quarantine:
+            with open_documents(partial(store.open, file.quarantine.path), file.path) as opened:
+                rows_left = np.flatnonzero(self._stored.rows == QUARANTINE)
+                for records in opened.records(1 << 20):
+                    found.append(gate.judge_bad_rows(records).moved(rows_left))
+                    rows_left = rows_left[len(records) :]
+        return joined(found)
+
+    def _scan_input(self, source: SourceFile) -> Marks:
+        gate, sources = self._job.gate, self._job.session.sources
+        marks = self._scan(gate, partial(sources.open, source.url))[0] if gate.reads_rows else NO_MARKS
+        require_unchanged(sources, self._before, source)
+        return marks
+
+    def _scan(self, gate: Gate, open_file: Callable[[], pa.NativeFile]) -> tuple[Marks, int]:
+        with open_documents(open_file, self._before.path) as opened:
+            return gate.scan(opened, self._columns, self.lacking)

@@ -1,0 +1,136 @@
+"""Writes one file's rows to where their fates send them. No row reaches `data/` by any other way."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+
+from puffer_core.arrays import Indices
+from puffer_core.catalog.fates import PUBLISHED, QUARANTINE, RESERVE, Placement
+from puffer_core.catalog.inputs import require_unchanged
+from puffer_core.catalog.marks import Marks, joined
+from puffer_core.catalog.records import FileRecord
+from puffer_core.documents.base import RecordWriter
+from puffer_core.documents.files import Columns, DocumentFile, open_documents, select, weave
+from puffer_core.errors import InputError
+from puffer_core.stages.change import ChangeJob
+from puffer_core.stages.decoded import DecodedInputs
+from puffer_core.storage import Sink, SourceFile
+from puffer_core.threads import in_order
+
+Numbered = tuple[pa.Table, Indices]  # records, and the row of each in the input file
+
+
+class Rewriter:
+    """Stages the published file, the reserve and the quarantine of `file`, each with its rows of `wanted`.
+
+    Every row passes the gate on its way. What that catches is added to `marks`, and moved in `wanted`.
+    """
+
+    def __init__(
+        self, job: ChangeJob[Any], file: FileRecord, columns: Columns, wanted: Placement, threads: int
+    ) -> None:
+        self._job, self._file, self._columns, self._threads = job, file, columns, threads
+        self._batch_bytes = job.budget.text_bytes(8 << 20)
+        self.wanted, self.marks = wanted, list[Marks]()
+
+    def from_input(self, source: SourceFile) -> FileRecord:
+        sources, outputs = self._job.session.sources, (PUBLISHED, RESERVE, QUARANTINE)
+        check = partial(require_unchanged, sources, self._file, source)
+        try:
+            if decoded := self._job.once(DecodedInputs).take(source):
+                written = self._write(decoded.file, self._numbered(decoded.records, None), outputs)
+            else:
+                with open_documents(partial(sources.open, source.url), self._file.path) as opened:
+                    written = self._write(
+                        opened, self._numbered(opened.records(self._batch_bytes), None), outputs
+                    )
+        except (InputError, OSError):
+            check()
+            raise
+        check()
+        return written
+
+    def from_corpus(self, paths: dict[int, str], stored: Placement, outputs: Iterable[int]) -> FileRecord:
+        """Write `outputs` again from the stored files at `paths`, woven back into the order of the input."""
+        with ExitStack() as stack:
+            opening = (partial(self._job.store.open, path) for path in paths.values())
+            files = [stack.enter_context(open_documents(one, self._file.path)) for one in opening]
+            streams = [
+                self._numbered(file.records(self._batch_bytes), np.flatnonzero(stored.rows == place))
+                for file, place in zip(files, paths, strict=True)
+            ]
+            return self._write(files[0], _woven(streams) if streams[1:] else streams[0], outputs)
+
+    def _numbered(self, tables: Iterable[pa.Table], rows: Indices | None) -> Iterator[Numbered]:
+        expected, start = self._file.rows if rows is None else len(rows), 0
+        for table in tables:
+            start, first = start + len(table), start
+            if start > expected:
+                break
+            if len(table):
+                yield table, np.arange(first, start) if rows is None else rows[first:start]
+        if start != expected:
+            raise InputError(f"{self._file.path!r} no longer has the {expected} rows that were signed.")
+
+    def _write(self, like: DocumentFile, rows: Iterable[Numbered], outputs: Iterable[int]) -> FileRecord:
+        job, places = self._job, self.wanted.rows
+        paths = {
+            PUBLISHED: job.transaction.new_path("work", "staged-*"),
+            RESERVE: job.transaction.new_path("releases", "reserve-*"),
+            QUARANTINE: job.transaction.new_path("releases", f"quarantine-*/{self._file.path}"),
+        }
+        sinks: dict[int, Sink] = {}
+        writers: dict[int, RecordWriter] = {}
+        with ExitStack() as stack:
+
+            def writer_for(place: int) -> RecordWriter:
+                if place not in writers:
+                    sinks[place] = stack.enter_context(job.store.writer(paths[place]))
+                    writers[place] = stack.enter_context(like.writer(sinks[place], self._threads))
+                return writers[place]
+
+            if PUBLISHED in outputs:
+                writer_for(PUBLISHED)  # a file that keeps no row is published too
+            workers = self._threads if job.gate.reads_rows else 1
+            for records, numbers in in_order(partial(self._through_gate, like), rows, workers):
+                for place in outputs:
+                    if (mask := places[numbers] == place).any():
+                        writer_for(place).write(select(records, mask))
+        names = {PUBLISHED: "published", RESERVE: "reserve", QUARANTINE: "quarantine"}
+        blobs = {names[place]: sinks[place].blob if place in sinks else None for place in outputs}
+        return replace(self._file, **blobs)
+
+    def _through_gate(self, file: DocumentFile, batch: Numbered) -> Numbered:
+        (records, numbers), gate = batch, self._job.gate
+        if gate.exclusions:
+            is_bad = self.wanted.rows[numbers] == QUARANTINE
+            found = [gate.judge(file, records, self._columns).moved(numbers)]
+            found += (
+                [gate.judge_bad_rows(select(records, is_bad)).moved(numbers[is_bad])] if is_bad.any() else []
+            )
+            self.wanted.hold_out(marks := joined(found))
+            self.marks.append(marks)
+        return batch
+
+
+def _woven(streams: list[Iterator[Numbered]]) -> Iterator[Numbered]:
+    heads = {stream: head for stream in streams if (head := next(stream, None))}
+    while heads:
+        last = min(rows[-1] for _, rows in heads.values())
+        tables, numbers = [], []
+        for stream, (table, rows) in list(heads.items()):
+            count = int(rows.searchsorted(last, "right"))
+            tables.append(table.slice(0, count))
+            numbers.append(rows[:count])
+            if head := (table.slice(count), rows[count:]) if count < len(rows) else next(stream, None):
+                heads[stream] = head
+            else:
+                del heads[stream]
+        together = np.concatenate(numbers)
+        order = together.argsort(kind="stable")
+        yield weave(tables, order), together[order]
