@@ -355,7 +355,7 @@ def test_one_column_is_the_same_as_a_name_or_in_a_list(tmp_path):
         corpus.ingest(path, release="two", text_column=["body", "title"])
 
 
-@pytest.mark.parametrize("columns", [[], ["a", "a"], ["a", 1], None, {"a", "b"}, ["\udcff"]], ids=ascii)
+@pytest.mark.parametrize("columns", [[], ["a", "a"], ["a", 1], None, {"a"}, ["\udcff"]], ids=ascii)
 def test_text_columns_are_distinct_names(tmp_path, columns):
     with pytest.raises(UsageError, match="text_column"):
         Corpus(tmp_path / "corpus").ingest("a.jsonl", release="r", text_column=columns)
