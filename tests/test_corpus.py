@@ -1,5 +1,6 @@
 """What a user of `Corpus.ingest` is promised."""
 
+import gc
 import json
 import random
 import shutil
@@ -431,3 +432,22 @@ def test_a_corpus_of_a_newer_format_is_refused_and_left_alone(corpus, release):
         with pytest.raises(UsageError, match=r"has format 99.*Upgrade PUFFER"):
             operation()
     assert snapshot(corpus.url) == before
+
+
+def test_a_finished_change_leaves_no_arrays_for_the_cycle_collector(tmp_path):
+    corpus = Corpus(tmp_path / "corpus")
+    releases = [make_release(tmp_path, name, [text(0), text(0), text(name)]) for name in "ab"]
+
+    def holders():
+        return sum(type(one).__name__ in ("Scratch", "Standing", "Fates") for one in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = holders()
+        for release in releases:
+            release.ingest(corpus)
+        corpus.withdraw("a")
+        assert holders() <= before
+    finally:
+        gc.enable()

@@ -30,10 +30,10 @@ class Marks(NamedTuple):
         return cls(rows, *(np.full(len(rows), value, np.int64) for value in (exclusion, entries, erases)))
 
     def only(self, which: Mask | Indices) -> "Marks":
-        return Marks(*(column[which] for column in self))
+        return Marks(*(column[which] for column in self)) if len(self.rows) else self
 
     def by(self, exclusions: Collection[int]) -> "Marks":
-        return self.only(np.isin(self.exclusions, list(exclusions)))
+        return self.only(np.isin(self.exclusions, list(exclusions))) if len(self.rows) else self
 
     def moved(self, rows: Indices) -> "Marks":
         """Where `rows` are the rows in the input of those that were judged."""
@@ -46,7 +46,7 @@ class Marks(NamedTuple):
         return _mask(self.rows[self.erases == 1], rows)
 
     def equals(self, other: "Marks") -> bool:
-        return all(map(np.array_equal, self, other))
+        return self is other or all(map(np.array_equal, self, other))
 
 
 NO_MARKS = Marks(*np.empty((4, 0), np.int64))

@@ -174,7 +174,8 @@ class _RemoteTask(msgspec.Struct, frozen=True):
         try:
             job = self.job_type.resume(session, self.attempt, self.number, self.threads)
             job.scorer, job.round = self.scorer, self.round
-            run_task(job, self.stage, task, self.tasks)
+            with job.transaction.on_exit:
+                run_task(job, self.stage, task, self.tasks)
         except PufferError as error:
             # Returned, since a runner would retry it and then bury its message.
             return error

@@ -80,6 +80,11 @@ class Job(Generic[Plan]):
         self._summaries: dict[tuple[str, int], list[_Receipt[Any]]] = {}
         self._shared = MemoryCache[Any](0)
         self._lock = threading.Lock()
+        transaction.on_exit.callback(self.let_go)
+
+    def let_go(self) -> None:
+        """What a job caches refers back to it, and would otherwise wait for Python's cycle collector."""
+        vars(self).clear()
 
     @classmethod
     def resume(cls, session: Session, attempt: str, number: int = 0, threads: int | None = None) -> Self:

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Self
 
 from msgspec.structs import replace
@@ -19,6 +19,7 @@ class Transaction:
     def __init__(self, session: Session, attempt: str, is_shared: bool) -> None:
         self.session, self.id, self.is_shared = session, attempt, is_shared
         self.has_committed = False
+        self.on_exit = ExitStack()
 
     @classmethod
     def begin(cls, session: Session, is_shared: bool) -> Self:
@@ -75,7 +76,7 @@ class Transaction:
     def running(self) -> Iterator[Self]:
         """For the one process that owns the transaction. What does not commit leaves nothing behind."""
         try:
-            with self.watching_for_gc():
+            with self.on_exit, self.watching_for_gc():
                 yield self
         except BaseException:
             # After a commit, its staged files wait for the next writer to publish them.

@@ -15,7 +15,7 @@ from puffer_core.index.order import Order
 from puffer_core.index.probe import Probes
 from puffer_core.index.reader import IndexReader
 from puffer_core.index.sorting import sort_entries
-from puffer_core.index.table import Entries, SectionReader
+from puffer_core.index.table import BLOCK, Entries, SectionReader
 
 
 @dataclass
@@ -82,7 +82,8 @@ class Screen:
             for found, holders in probes.find_in(source.section) if sum(sizes) <= room else ():
                 some = Members(found, source.renumber(holders))
                 # A much-copied text has a great many removed holders, which matter only to a fresh document.
-                hits.append(some if self.fresh else some.only(~self.removed.holds(some.documents)))
+                is_many = len(found) > BLOCK and not self.fresh
+                hits.append(some.only(~self.removed.holds(some.documents)) if is_many else some)
                 sizes.append(len(hits[-1].buckets))
             return hits
 

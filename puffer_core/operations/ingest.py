@@ -29,7 +29,8 @@ from puffer_core.results import IngestReport, Restoration
 from puffer_core.rule import Rule
 from puffer_core.stages.change import ChangeJob
 from puffer_core.stages.jobs import IngestJob
-from puffer_core.stages.plan import IngestPlan, cut_slices
+from puffer_core.stages.plan import TINY_FILE_BYTES, IngestPlan, cut_slices
+from puffer_core.storage.locations import is_local
 
 
 class Add(Change[IngestReport]):
@@ -77,9 +78,17 @@ class Add(Change[IngestReport]):
             slices=cut_slices(self.listing.files, max(slots, self.budget.threads // 2)),
             run_id=self.options.run_id,
         )
-        job = IngestJob(transaction, plan, head.version, self.budget)
+        job = IngestJob(transaction, plan, head.version, self._budget_for(head.settings.rule))
         job.scratch, job.keys = start.scratch, self.keys
         return job
+
+    def _budget_for(self, rule: Rule) -> Budget:
+        """Tiny local files are mostly work for the interpreter, for which threads would only queue."""
+        sources = [file.source for file in self.listing.files]
+        are_local = self.session.store.concurrency == 1 and all(is_local(one.url) for one in sources)
+        are_tiny = sum(one.size for one in sources) < TINY_FILE_BYTES * len(sources)
+        is_serial = are_local and are_tiny and rule.shingle != "token"
+        return replace(self.budget, workers=1) if is_serial else self.budget
 
     def describe(self, head: Manifest, attempt: str) -> Commit:
         name = self.options.release

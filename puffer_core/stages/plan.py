@@ -8,6 +8,7 @@ from puffer_core.stages.change import ChangePlan
 
 SLICE_BYTES = 64 << 20
 SMALLEST_SLICE = 2 << 20
+TINY_FILE_BYTES = 48 << 10
 FILE_BYTES = 64 << 10  # what opening one more file costs, as bytes
 
 

@@ -115,17 +115,17 @@ class Restaging:
         )
 
     def _place(self, is_forced: bool) -> None:
-        job, file, stored = self._job, self._before, self._stored.rows
-        marks = self.marks.only(self.marks.exclusions != GONE)
+        job, file, marks = self._job, self._before, self.marks.only(self.marks.exclusions != GONE)
         wanted = Placement.of(job.base.settings, self._fates, marks)
+        if self._release.commit == job.newcomer and not file.published:
+            return self._from_input(file.source, wanted, marks)
+        stored = self._stored.rows
         # A release that has not yet committed is always written in full. Owed rows wait for `repair`.
         restores = (job.plan.restore and self._gains_rows(wanted)) or self._release.commit > job.base.version
         if not (restores or is_forced):
             wanted.defer((wanted.rows == PUBLISHED) & (stored != PUBLISHED))
         lacks: Mask = (wanted.rows != NOWHERE) & (stored == NOWHERE)
         must_read = not file.published or bool((wanted.rows[lacks] == PUBLISHED).any())
-        rewriter = Rewriter(job, file, self._columns, wanted, self._threads)
-
         source = self._locate() if must_read or (lacks.any() and job.plan.restore) else None
         if not source and not must_read:
             in_full, wanted.rows[lacks] = wanted.rows.copy(), NOWHERE
@@ -134,19 +134,26 @@ class Restaging:
                 NOWHERE
             }
             if (paths := self._sound_paths(outputs)) is not None:
-                self.is_staged = PUBLISHED in outputs
+                self.is_staged, rewriter = PUBLISHED in outputs, self._rewriter(wanted)
                 if outputs and not job.plan.dry_run:
                     self.file = rewriter.from_corpus(paths, self._stored, sorted(outputs))
                 marks = joined([marks, Marks.of(np.flatnonzero(lacks), GONE, -1, True)])
                 return self._count(wanted, joined([marks, *rewriter.marks]))
             source, wanted.rows[:] = self._locate(), in_full
+        return self._from_input(source, wanted, marks)
+
+    def _rewriter(self, wanted: Placement) -> Rewriter:
+        return Rewriter(self._job, self._before, self._columns, wanted, self._threads)
+
+    def _from_input(self, source: SourceFile | None, wanted: Placement, marks: Marks) -> None:
+        job, rewriter = self._job, self._rewriter(wanted)
         self.is_staged, self.is_missing = True, source is None
         if source and not job.plan.dry_run:
             self.file = rewriter.from_input(source)
         elif source:
             rewriter.marks.append(self._scan_input(source))
             wanted.hold_out(rewriter.marks[0])
-        return self._count(wanted, joined([marks, *rewriter.marks]))
+        self._count(wanted, joined([marks, *rewriter.marks]))
 
     def _gains_rows(self, wanted: Placement) -> bool:
         """Apart from those that it was owed already."""

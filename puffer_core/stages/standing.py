@@ -30,7 +30,9 @@ class Standing:
         self.open, self.fresh = self._set_of(round.open), self._set_of(round.fresh)
         has_removals = [r.commit for r in job.target.releases if r.removed]
         commits = () if job.rule.chains else {*has_removals, *round.removed}
-        self.removed = self.new_set({commit: partial(self._removed_from, commit) for commit in commits})
+        self.removed = self.new_set(
+            {commit: partial(_removed_from, job, round, commit) for commit in commits}
+        )
         self._verdicts, self._spill = round.verdicts, Spill(job, VERDICT)
         self._changed: dict[int, set[int]] = {}
         self._catches, self._caught_in = (
@@ -189,11 +191,15 @@ class Standing:
         )
 
     def _set_of(self, blobs: Mapping[int, Blob | None]) -> DocumentSet:
-        def bits(commit: int, blob: Blob | None) -> Array:
-            return self.job.scratch.read_bytes(blob) if blob else all_of(self.job.releases[commit].documents)
+        return self.new_set(
+            {commit: partial(_bits, self.job, commit, blob) for commit, blob in blobs.items()}
+        )
 
-        return self.new_set({commit: partial(bits, commit, blob) for commit, blob in blobs.items()})
 
-    def _removed_from(self, commit: int) -> Array:
-        blob = self.round.removed.get(commit, self.job.record(commit).removed)
-        return np.frombuffer(self.job.store.read_blob(blob) if blob else b"", np.uint8)
+def _bits(job: ChangeJob[Any], commit: int, blob: Blob | None) -> Array:
+    return job.scratch.read_bytes(blob) if blob else all_of(job.releases[commit].documents)
+
+
+def _removed_from(job: ChangeJob[Any], round: Round, commit: int) -> Array:
+    blob = round.removed.get(commit, job.record(commit).removed)
+    return np.frombuffer(job.store.read_blob(blob) if blob else b"", np.uint8)

@@ -48,12 +48,10 @@ class Written(msgspec.Struct):
 class _SliceWriter:
     def __init__(self, job: ChangeJob[Any], part: Slice, threads: int) -> None:
         self.job, self.part, self.threads, self.commit = job, part, threads, part.commit
-        self.record, self.written, self._settled = (
-            job.record(part.commit),
-            Written(part.commit),
-            job.once(_settled),
-        )
-        self._witnesses, self._caught = MemoryCache[Witnesses](threads), MemoryCache[Marks](threads)
+        self.record, self.written = job.record(part.commit), Written(part.commit)
+        self._settled, self._caught = job.once(_settled), MemoryCache[Marks](threads)
+        # Not a method, which would tie the writer and its fates in a cycle and keep both in memory.
+        self._witnesses_of = partial(_witnesses, MemoryCache(threads), self._settled, part.commit)
         self._fates = Fates(job.store, job.rule, self.record, self._witnesses_of)
         self._old_fates = Fates(job.store, job.rule, self.record, partial(job.stored_witnesses, part.commit))
         self._new = (
@@ -111,9 +109,6 @@ class _SliceWriter:
         found = decode_marker(self.job.store.find(data_path(self.record.name, MARKER)))
         return agree(found, marker_of(self.job.releases[self.commit], self.record, 0))
 
-    def _witnesses_of(self, number: int) -> Witnesses:
-        return self._witnesses.get(str(number), 1, lambda: self._settled.witnesses(self.commit, number))
-
     def _caught_in(self, number: int) -> Marks:
         """By position: the copies that the rounds found, and the ids that are listed."""
 
@@ -153,6 +148,10 @@ def write(job: ChangeJob[Any], shard: int, threads: int) -> Written:
     # A small release is in memory already, and its few files share the cores best by all running at once.
     on_threads(operator.call, work, 3 * threads if job.once(DecodedInputs).is_on and threads > 1 else threads)
     return writer.written
+
+
+def _witnesses(cache: MemoryCache[Witnesses], settled: Standing, commit: int, number: int) -> Witnesses:
+    return cache.get(str(number), 1, lambda: settled.witnesses(commit, number))
 
 
 def _settled(job: ChangeJob[Any]) -> Standing:
