@@ -7,14 +7,14 @@ label   takes a slice of files, and writes their labels
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from puffer_core.arrays import Array, Indices, runs_of, starts_of_runs
+from puffer_core.arrays import Array, Indices, between, runs_of, starts_of_runs
 from puffer_core.catalog.fates import QUARANTINED
 from puffer_core.catalog.manifest import Manifest, Snapshot
 from puffer_core.catalog.records import overlapping
@@ -69,7 +69,7 @@ class LabelsJob(Job[LabelsPlan]):
 
     @cached_property
     def version(self) -> Version:
-        return Version(self.session, self.base, self.plan.snapshot)
+        return Version(self.session, self.base, self.plan.snapshot, self.budget.memory // 16)
 
     @cached_property
     def numbering(self) -> Numbering:
@@ -122,33 +122,37 @@ def count(job: LabelsJob, shard: int, threads: int) -> list[Sent]:
     return list(in_order(send, batches, threads))
 
 
+class _Chunk(NamedTuple):
+    """What the labels of one chunk are made from."""
+
+    number: int
+    start: int
+    ids: pa.ChunkedArray
+    clusters: pa.Table
+
+
 def label(job: LabelsJob, shard: int, threads: int) -> list[int]:
     """Returns how many rows have each fate."""
-    (commit, files), version = job.slices[shard], job.version
+    (commit, files), version, step = job.slices[shard], job.version, job.budget.spilled_rows(256)
     record, output = version.ledger.record(commit), output_store(job.session, job.plan.output)
-    file_starts, chunk_starts, counts = (
-        record.file_starts,
-        record.chunk_starts,
-        np.zeros(len(FATE_NAMES), int),
-    )
-    clusters: tuple[int, pa.Table] = -1, _MEMBERS.empty_table()
+    file_starts, chunk_starts = record.file_starts, record.chunk_starts
+    counts, chunk = np.zeros(len(FATE_NAMES), int), None
     for number in files:
         rows, (start, stop) = version.rows(commit, number), file_starts[number : number + 2]
         counts += np.bincount(rows.fates, minlength=len(counts))
         published_row = np.where(rows.published, rows.published.cumsum() - 1, -1)
-        with (
-            output.writer(f"{record.name}/{record.files[number].path}.parquet") as sink,
-            _writer(sink) as writer,
-        ):
-            for chunk in overlapping(chunk_starts, start, stop):
-                if clusters[0] != chunk:
-                    clusters = chunk, _received(job, commit, *chunk_starts[chunk : chunk + 2])
-                end, step = min(stop, chunk_starts[chunk + 1]), job.budget.spilled_rows(64)
-                for first in range(max(start, chunk_starts[chunk]), end, step):
+        path = f"{record.name}/{record.files[number].path}.parquet"
+        with output.writer(path) as sink, _writer(sink) as writer:
+            for at in overlapping(chunk_starts, start, stop):
+                low, high = chunk_starts[at : at + 2]
+                if not chunk or chunk.number != at:
+                    job.budget.tidy()
+                    chunk = _Chunk(at, low, version.ids(commit, low, high), _received(job, commit, low, high))
+                for first in range(max(start, low), min(stop, high), step):
                     checkpoint()
-                    inside = slice(first - start, min(first + step, end) - start)
+                    some = slice(first - start, min(first + step, stop, high) - start)
                     writer.write_table(
-                        _labels(job, commit, first, rows.fates[inside], published_row[inside], clusters[1])
+                        _labels(job, commit, first, rows.fates[some], published_row[some], chunk)
                     )
     job.session.monitor.advance("label", file_starts[files.stop] - file_starts[files.start], None)
     total: list[int] = counts.tolist()
@@ -156,7 +160,7 @@ def label(job: LabelsJob, shard: int, threads: int) -> list[int]:
 
 
 def _received(job: LabelsJob, commit: int, start: int, stop: int) -> pa.Table:
-    """What `count` sent to the documents at a range of positions, and to some of their neighbours."""
+    """What `count` sent to the documents at a range of positions."""
     low, high = (job.numbering.base_of(commit) + position for position in (start, stop))
 
     def read(sent: Sent) -> list[pa.RecordBatch]:
@@ -166,20 +170,21 @@ def _received(job: LabelsJob, commit: int, start: int, stop: int) -> pa.Table:
             if ranges
             else ()
         )
-        return [pa.ipc.read_record_batch(pa.py_buffer(piece), _MEMBERS) for piece in pieces]
+        batches = (pa.ipc.read_record_batch(pa.py_buffer(piece), _MEMBERS) for piece in pieces)
+        return [batch[between(to_numpy(batch["member"]), low, high - 1)] for batch in batches]
 
     everything = [sent for some in job.outputs(COUNT) for sent in some]
-    return pa.Table.from_batches(
-        [batch for some in job.store.each(read, everything) for batch in some], _MEMBERS
-    )
+    batches = [batch for some in job.store.each(read, everything) for batch in some]
+    return pa.Table.from_batches(batches, _MEMBERS).combine_chunks()
 
 
 def _labels(
-    job: LabelsJob, commit: int, first: int, fates: Array, published_row: Indices, clusters: pa.Table
+    job: LabelsJob, commit: int, first: int, fates: Array, published_row: Indices, chunk: _Chunk
 ) -> pa.Table:
     """Of consecutive documents of one file, from position `first`."""
     ledger, numbering, rows = job.version.ledger, job.numbering, np.arange(len(fates))
     base, is_bad = numbering.base_of(commit) + first, fates == QUARANTINED
+    clusters, ids = chunk.clusters, chunk.ids.slice(first - chunk.start, len(rows))
     members = to_numpy(clusters["member"]) - base
     received = np.flatnonzero((members >= 0) & (members < len(rows)))
     roots, copies, source = rows + base, np.ones(len(rows), np.int64), rows.copy()
@@ -187,7 +192,6 @@ def _labels(
         to_numpy(clusters[name])[received] for name in ("root", "copies")
     )
     source[members[received]] = len(rows) + np.arange(len(received))
-    ids = job.version.ids(commit, first, first + len(rows))
     kept_ids = pa.concat_arrays([*ids.chunks, *clusters["id"].take(to_arrow(received)).chunks]).take(
         to_arrow(source)
     )

@@ -48,11 +48,12 @@ class Removals(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, session: Session, head: Manifest) -> None:
+    def __init__(self, session: Session, head: Manifest, cache_bytes: int = CACHE_BYTES) -> None:
+        """`cache_bytes` is the room for each of marks, removal lists and ids."""
         self.session, self.head, self.rule = session, head, head.settings.rule
         self.releases = {release.commit: release for release in head.releases}
-        self._marks = MemoryCache[Marks](CACHE_BYTES)
-        self._removals, self._ids = MemoryCache[Removals](CACHE_BYTES), MemoryCache[pa.Table](CACHE_BYTES)
+        self._marks = MemoryCache[Marks](cache_bytes)
+        self._removals, self._ids = MemoryCache[Removals](cache_bytes), MemoryCache[pa.Table](cache_bytes)
 
     @cached_property
     def tokenizer_json(self) -> str | None:

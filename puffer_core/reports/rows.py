@@ -14,7 +14,7 @@ from puffer_core.catalog.records import overlapping
 from puffer_core.catalog.snapshots import ListedFile, snapshot_files
 from puffer_core.errors import UsageError
 from puffer_core.execution.session import Session
-from puffer_core.reports.ledger import Ledger
+from puffer_core.reports.ledger import CACHE_BYTES, Ledger
 from puffer_core.storage import Store
 from puffer_core.storage.caches import MemoryCache
 from puffer_core.storage.opening import open_store
@@ -32,8 +32,10 @@ class FileRows(NamedTuple):
 class Version:
     """The live corpus at `head`, or the one that `snapshot` was taken of."""
 
-    def __init__(self, session: Session, head: Manifest, snapshot: Snapshot | None) -> None:
-        self.ledger = Ledger(session, session.log.at(snapshot.by.version) if snapshot else head)
+    def __init__(
+        self, session: Session, head: Manifest, snapshot: Snapshot | None, cache_bytes: int = CACHE_BYTES
+    ) -> None:
+        self.ledger = Ledger(session, session.log.at(snapshot.by.version) if snapshot else head, cache_bytes)
         files: Iterable[ListedFile] = snapshot_files(session.metadata, snapshot) if snapshot else ()
         self._erased = {(file.release, file.path): file.erased for file in files if file.erased}
         self._fates, self._numbers = MemoryCache[Fates](4), MemoryCache[dict[str, int]](4)
