@@ -141,5 +141,9 @@ class ChangeJob(Job[Plan]):
         """The outputs of the stages that found this round's candidates."""
         return self.outputs(self.stages["rescreen"])
 
+    def completed(self, matches: list[Part]) -> list[Part]:
+        """All of this round's matches, given those that were found by comparing."""
+        return matches
+
     def another_round(self, after: Step) -> Sequence[Step]:
         return ROUND if after == ROUND[-1] and self.before_round(self.round + 1).open else ()

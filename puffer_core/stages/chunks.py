@@ -15,7 +15,8 @@ from puffer_core.catalog.records import Chunk, IdType
 from puffer_core.catalog.tables import put_table
 from puffer_core.documents.arrays import strings
 from puffer_core.execution.job import Job
-from puffer_core.index.layout import Part, SignatureFile
+from puffer_core.index.copies import find_copies
+from puffer_core.index.layout import Part, SignatureFile, has_identity_band
 from puffer_core.index.runs import index_keys, run_type, sorted_bands
 from puffer_core.index.signature_files import write_signatures
 from puffer_core.storage import Blob
@@ -41,6 +42,7 @@ class SignedChunk(msgspec.Struct, frozen=True):
     signatures: SignatureFile | None
     empty: int
     id_type: IdType | None
+    copies: Blob | None  # in scratch: see `index.copies`
 
 
 class ChunkWriter:
@@ -84,16 +86,22 @@ class ChunkWriter:
             partial(self._store_run, keys, ranks),
             partial(self._store_signatures, signatures, ranks),
             partial(self._store_ids, id_type, quarantined),
+            partial(self._store_copies, keys, ranks),
         ]
-        run, stored, ids = on_threads(operator.call, writes, len(writes) if self._threads > 1 else 1)
+        run, stored, ids, copies = on_threads(operator.call, writes, len(writes) if self._threads > 1 else 1)
         keyless = np.flatnonzero(keys[0] == 0)
         empty = int((~keys[:, keyless].any(axis=0)).sum()) - quarantined
-        return SignedChunk(Chunk(self._documents, ids, quarantined), run, stored, empty, id_type)
+        return SignedChunk(Chunk(self._documents, ids, quarantined), run, stored, empty, id_type, copies)
 
     def _store_run(self, keys: Keys, ranks: Keys | None) -> Part:
         path = self._new_path("work", "run-*")
         size = keys.size * (8 + run_type(ranks is not None).itemsize)
         return self._job.scratch.put(path, sorted_bands(keys, ranks, self._threads), size)
+
+    def _store_copies(self, keys: Keys, ranks: Keys | None) -> Blob | None:
+        if not (has_identity_band(self._job.rule) and len(copies := find_copies(keys[-1], ranks))):
+            return None
+        return self._job.scratch.put_bytes(self._new_path("work", "copies-*"), copies.view(np.uint8))
 
     def _store_signatures(self, signatures: Array, ranks: Keys | None) -> SignatureFile | None:
         if not signatures.shape[1] and ranks is None:

@@ -25,7 +25,8 @@ _PATIENCE = 8
 
 
 def decide(job: ChangeJob[Any], shard: int, threads: int) -> Round:
-    standing, parts = Standing.before(job), [p for verified in job.outputs(VERIFY) for p in verified.matches]
+    standing = Standing.before(job)
+    parts = job.completed([part for verified in job.outputs(VERIFY) for part in verified.matches])
     everyone = Span(0, 0, standing.numbering.documents)
     # An open document with no match stays, and is open no more. Any that has one waits for its turn.
     standing.open = standing.new_set()

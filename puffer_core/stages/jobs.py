@@ -10,12 +10,12 @@ from puffer_core.catalog.manifest import Manifest, Release
 from puffer_core.catalog.paths import segment_path
 from puffer_core.catalog.records import ReleaseRecord
 from puffer_core.execution.job import Cut, Job, Stage, task_count
-from puffer_core.index.layout import Segment
+from puffer_core.index.layout import Part, Segment
 from puffer_core.index.reader import IndexReader
 from puffer_core.stages import pipelines
 from puffer_core.stages.change import ChangeJob, ChangePlan
 from puffer_core.stages.decide import DECIDE
-from puffer_core.stages.dedup import DEDUP, level_0
+from puffer_core.stages.dedup import DEDUP, level_0, matches_of_copies
 from puffer_core.stages.fetch import FETCH
 from puffer_core.stages.merge import MERGE, CompactPlan, merge_shards, readers_of
 from puffer_core.stages.plan import IngestPlan, weight_of
@@ -79,6 +79,9 @@ class IngestJob(ChangeJob[IngestPlan]):
 
     def screened(self) -> list[Any]:
         return super().screened() if self.round else [*self.outputs(DEDUP), *self.outputs(SCREEN)]
+
+    def completed(self, matches: list[Part]) -> list[Part]:
+        return matches if self.round else matches + matches_of_copies(self, matches)
 
     def finished(self, commit: int, record: ReleaseRecord) -> ReleaseRecord:
         if commit != self.newcomer:

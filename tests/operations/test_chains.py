@@ -105,3 +105,21 @@ def test_exact_copies_name_no_witness(tmp_path):
         make_release(tmp_path, "a", [text(1)] * 100).ingest(Corpus(tmp_path / "corpus")).common_witness
         is None
     )
+
+
+@pytest.mark.parametrize("chains", [False, True])
+@pytest.mark.parametrize("ranked", [False, True])
+@pytest.mark.parametrize("way", WAYS)
+def test_many_exact_copies_of_each_link(chains, ranked, way, tmp_path, monkeypatch):
+    shrink(monkeypatch, 150)
+    rng, whole = random.Random(1), text("links", 400).split()
+    links = [" ".join(whole[6 * at : 6 * at + 200]) for at in range(30)]
+    corpus, releases = WAYS[way](tmp_path / "corpus", rule=Rule(chains=chains)), []
+    for name, some in (("a", links[10:15]), ("b", links)):
+        texts = rng.choices(some, k=12 * len(some))
+        scores = {"part.parquet": [rng.randint(0, 3) for _ in texts]} if ranked else None
+        releases.append(make_release(tmp_path, name, texts, scores))
+        releases[-1].ingest(corpus)
+    assert_matches_oracle(corpus, releases)
+    corpus.withdraw("a")
+    assert_matches_oracle(corpus, releases[1:])

@@ -2,7 +2,7 @@
 
 from puffer_core import Rule
 from puffer_core.execution.budget import Budget
-from puffer_core.index import layout, rows
+from puffer_core.index import copies, layout, rows
 from puffer_core.stages import plan, spill
 from tests.support.releases import text
 from tests.support.tokenizer import train_tokenizer
@@ -22,6 +22,7 @@ def rule_of(kind, folder):
 def shrink(patch, most):
     """Chunks, batches and spills of `most` items, a slice for each file, and several key ranges."""
     patch.setattr(Budget, "items", lambda self, size, limit: most)
+    patch.setattr(copies, "FEWEST_COPIES", 2)
     patch.setattr(spill, "SHARD_ROWS", 8 * most)
     patch.setattr(layout, "ONE_SHARD_ENTRIES", 4 * most)
     patch.setattr(layout, "SHARD_ENTRIES", 8 * most)
