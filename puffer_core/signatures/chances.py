@@ -1,6 +1,7 @@
 """The chance that two documents of a given similarity match under a rule."""
 
 import math
+from functools import cache
 
 from puffer_core.signatures import SigningRule
 
@@ -30,7 +31,12 @@ def minhash_chance(rule: SigningRule, similarity: float) -> float:
 
 
 def _binomial(trials: int, chance: float) -> list[float]:
-    return [math.comb(trials, n) * chance**n * (1 - chance) ** (trials - n) for n in range(trials + 1)]
+    return [ways * chance**n * (1 - chance) ** (trials - n) for n, ways in enumerate(_ways(trials))]
+
+
+@cache
+def _ways(trials: int) -> list[float]:
+    return [float(math.comb(trials, n)) for n in range(trials + 1)]
 
 
 def _at_least(successes: int, trials: int, chance: float) -> float:
