@@ -9,6 +9,7 @@ import subprocess
 import sys
 import unicodedata
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -248,7 +249,10 @@ def test_a_malformed_command_shows_its_usage(puffer, line):
         "withdraw web a --reason x --reason y",
         "explain web --text a --text b",
         "status web --cache-size 1GB --cache-size 2GB",
-        "airflow start --port 1 --port none",
+        pytest.param(
+            "airflow start --port 1 --port none",
+            marks=pytest.mark.skipif(not find_spec("airflow"), reason="refused first for lack of Airflow"),
+        ),
     ],
 )
 def test_no_option_takes_the_last_of_two_values(puffer, tmp_path, line):
