@@ -362,7 +362,7 @@ class ChangesOptions(_Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LabelsOptions(Resources):
+class LabelsOptions(ReadingInputs, Resources):
     output: Location = option("A new folder, for a Parquet file of labels for each input file.")
     snapshot: str | None = option("Label the corpus as it was at this snapshot.", None)
     runner: Runner | None = None

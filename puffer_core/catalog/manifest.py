@@ -142,6 +142,11 @@ class Exclusion(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
         return self.kind != "passages"
 
     @property
+    def reads_rows(self) -> bool:
+        """Whether it goes by what a row holds, and not by the index or the ids."""
+        return bool(self.column) or self.kind == "passages"
+
+    @property
     def has_texts(self) -> bool:
         return self.segment is not None or self.release is not None
 

@@ -48,7 +48,7 @@ class Gate:
         self._by_column = [one for one in exclusions if one.column]
         self.by_id = [one for one in exclusions if one.kind == "ids"]
         self.benchmarks = [one for one in exclusions if one.kind == "passages"]
-        self.reads_rows = bool(self._by_column or self.benchmarks)
+        self.reads_rows = any(one.reads_rows for one in exclusions)
         self._lists = {one.number: HashedList(self._read(one)) for one in (*self._by_column, *self.by_id)}
         self._scanner = PassageScanner([PassageIndex(self._read(one)) for one in self.benchmarks])
 

@@ -191,7 +191,10 @@ class _Collection:
                 needed.update(blob.path for blob in (file.blob, file.erased) if blob)
                 needed.update([file.staged] if file.staged else [])
             # Its labels and changes are worked out from the records of its day.
-            for then in session.log.at(snapshot.by.version).releases:
+            its_day = session.log.at(snapshot.by.version)
+            if not all(then.publishes for then in its_day.releases):  # whose inputs are judged then
+                needed.update(one.matcher.path for one in its_day.live_exclusions if one.matcher)
+            for then in its_day.releases:
                 blobs = session.record(then.record).blobs(with_text=False)
                 needed.update([record_path(then.record), *(blob.path for blob in blobs)])
         # The record of a withdrawn release is how its files are recognised if they come back.

@@ -33,17 +33,20 @@ class Evidence:
         number, row = ledger.file_and_row(place)
         # The row has its id, which spares reading all those of its chunk.
         given = ledger.id_of(place) if text.start is None else text.id
+        fate, caught_by = ledger.fate(place), [one.name for one in ledger.exclusions(place)]
+        if not ledger.releases[place.commit].publishes:  # its rows have not passed the gate
+            caught_by += [one.name for one in ledger.head.live_exclusions if one.number in text.caught_by]
         return Document(
             release=record.name,
             file=record.files[number].path,
             row=row,
             id=None if given is None else str(given) if record.id_type == "string" else int(given),
-            fate=ledger.fate(place),
+            fate="excluded" if fate == "kept" and caught_by else fate,
             publishes=ledger.releases[place.commit].publishes,
             excerpt=text.start and text.start[:EXCERPT_CHARACTERS],
             characters=text.characters,
             note=text.note,
-            exclusions=[exclusion.name for exclusion in ledger.exclusions(place)],
+            exclusions=list(dict.fromkeys(caught_by)),
             contains=list(text.contains),
         )
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from puffer_core.arrays import Array, Indices, between, runs_of, starts_of_runs
-from puffer_core.catalog.fates import QUARANTINED
+from puffer_core.catalog.fates import KEPT, QUARANTINED
 from puffer_core.catalog.manifest import Manifest, Snapshot
 from puffer_core.catalog.records import overlapping
 from puffer_core.catalog.removals import named, places_of
@@ -33,7 +33,8 @@ from puffer_core.index.sorting import sorting_order
 from puffer_core.options import LabelsOptions, locations
 from puffer_core.reports.clusters import Forest
 from puffer_core.reports.results import LabelsReport
-from puffer_core.reports.rows import FATE_NAMES, Version, output_store, require_unused
+from puffer_core.reports.rows import EXCLUDED, FATE_NAMES, Version, output_store, require_unused
+from puffer_core.reports.unpublished import InputJudge
 from puffer_core.stages.spill import Spill, read_spilled, spans_of
 from puffer_core.storage import Blob
 from puffer_core.threads import checkpoint, in_order
@@ -49,6 +50,7 @@ _TASK_DOCUMENTS = 4_000_000
 class LabelsPlan(msgspec.Struct, frozen=True):
     output: str
     snapshot: Snapshot | None
+    inputs_at: list[str]
 
 
 class Sent(msgspec.Struct, frozen=True):
@@ -70,6 +72,13 @@ class LabelsJob(Job[LabelsPlan]):
     @cached_property
     def version(self) -> Version:
         return Version(self.session, self.base, self.plan.snapshot, self.budget.memory // 16)
+
+    @cached_property
+    def judge(self) -> InputJudge | None:
+        """None where every release publishes, since marks then say all."""
+        ledger = self.version.ledger
+        is_needed = not all(release.publishes for release in ledger.head.releases)
+        return InputJudge(ledger, self.base, self.plan.inputs_at) if is_needed else None
 
     @cached_property
     def numbering(self) -> Numbering:
@@ -139,6 +148,8 @@ def label(job: LabelsJob, shard: int, threads: int) -> list[int]:
     counts, chunk = np.zeros(len(FATE_NAMES), int), None
     for number in files:
         rows, (start, stop) = version.rows(commit, number), file_starts[number : number + 2]
+        if job.judge:
+            rows.fates[(rows.fates == KEPT) & job.judge.caught(commit, number)] = EXCLUDED
         counts += np.bincount(rows.fates, minlength=len(counts))
         published_row = np.where(rows.published, rows.published.cumsum() - 1, -1)
         path = f"{record.name}/{record.files[number].path}.parquet"
@@ -252,13 +263,19 @@ class Labels(Operation[LabelsReport]):
     def __init__(self, session: Session, options: LabelsOptions) -> None:
         super().__init__(session, Budget.of(options))
         self._snapshot, self._output = options.snapshot, require_unused(session, *locations(options.output))
+        self._inputs_at = [session.sources.normalise(place) for place in locations(options.inputs_at)]
 
     def resolve_existing(self, head: Manifest, job: Any) -> None:
         return None
 
     def plan(self, transaction: Transaction, head: Manifest, slots: int) -> Job[Any]:
         snapshot = head.require_snapshot(self._snapshot) if self._snapshot else None
-        return LabelsJob(transaction, LabelsPlan(self._output, snapshot), head.version, self.budget)
+        plan = LabelsPlan(self._output, snapshot, self._inputs_at)
+        job = LabelsJob(transaction, plan, head.version, self.budget)
+        if judge := job.judge:  # a missing input is an error before any label is written
+            files = [(commit, number) for commit, numbers in job.slices for number in numbers]
+            job.store.each(lambda file: judge.source_of(*file), files)
+        return job
 
     def apply(self, head: Manifest, job: LabelsJob) -> tuple[None, LabelsReport]:
         counts = np.sum([[0] * len(FATE_NAMES), *job.outputs(LABEL)], axis=0).tolist()

@@ -136,7 +136,7 @@ class Ledger:
             return "internal" if removal.witness.commit == place.commit else "historical"
         if self.problem(place):
             return "quarantined"
-        return "excluded" if self.releases[place.commit].publishes and self.exclusions(place) else "kept"
+        return "excluded" if self.exclusions(place) else "kept"
 
     def id_of(self, place: Place) -> str | int | None:
         chunk, row = self._chunk_and_row(place)

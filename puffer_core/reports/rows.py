@@ -54,7 +54,7 @@ class Version:
         marks = ledger.marks(file)
         originally = stored_rows(store, ledger.head.settings, file, fates, marks).rows == PUBLISHED
         published = originally.copy()
-        is_out = marks.held_out(file.rows) & release.publishes | release.blocked
+        is_out = marks.held_out(file.rows) | release.blocked
         if erased := self._erased.get((release.name, file.path)):
             published[originally] = ~np.frombuffer(store.read_blob(erased), bool)
         fates[(fates == KEPT) & (is_out | (published != originally))] = EXCLUDED

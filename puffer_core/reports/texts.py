@@ -34,6 +34,7 @@ class Text(NamedTuple):
     id: str | int | None = None
     note: str | None = None  # why there is no text
     contains: tuple[Contained, ...] = ()
+    caught_by: frozenset[int] = frozenset()  # the numbers of exclusions, as it was judged when read
 
     @classmethod
     def of(cls, text: str, id: str | int | None = None) -> "Text":
@@ -135,15 +136,15 @@ class _FileTexts:
             for row, records in zip(rows, found, strict=True):
                 # A removed row that the corpus never stored has no marks, so each is judged as it is read.
                 marks = self._ledger.gate.judge_in_full(opened, records, columns) if live else NO_MARKS
+                caught_by = frozenset(marks.exclusions.tolist())
                 if erasing := marks.exclusions[marks.erases == 1].tolist():
-                    yield Text(note=_erased(live[erasing[0]]))
+                    yield Text(note=_erased(live[erasing[0]]), caught_by=caught_by)
                     continue
                 texts, ids, _, _ = opened.extract(records, row, columns, True)
                 encoded = texts.view(_BYTES[texts.type])[0].as_py() or b""
                 text = Text.of(encoded.decode(errors="replace"), None if ids is None else ids[0].as_py())
-                yield (
-                    text._replace(contains=tuple(self._items_in(texts, encoded))) if len(marks.rows) else text
-                )
+                contains = tuple(self._items_in(texts, encoded)) if caught_by else ()
+                yield text._replace(contains=contains, caught_by=caught_by)
 
     def _items_in(self, texts: pa.Array, encoded: bytes) -> Iterator[Contained]:
         gate = self._ledger.gate

@@ -201,4 +201,5 @@ def test_every_step_equals_the_oracle(kind, seed, way, tmp_path, monkeypatch):
     assert model.corpus.check().problems == []
     for name, (ids, _) in model.snapshots.items():
         assert_changes_lead_to_the_live_corpus(model.corpus, name, ids, tmp_path / f"since-{name}")
-    assert_labels_match(model.corpus, model.live, tmp_path / "labels", model.exclusions.values())
+    exclusions = model.exclusions.values()
+    assert_labels_match(model.corpus, model.live, tmp_path / "labels", exclusions, inputs_at=model.archive)

@@ -86,7 +86,8 @@ class Airflow(EmbeddedAirflow):
         # So each must load the first time, however slow the machine.
         environment["AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT"] = "600"
         environment["AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT"] = "600"
-        environment["AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS"] = "admin:admin,guest:"  # guest has no role
+        users = "admin:admin,reader:viewer,guest:"  # guest has no role
+        environment["AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS"] = users
         super().__init__(home, environment=environment)
         self.s3, self.corpora = s3, load_config(self.config).corpora
 

@@ -112,7 +112,7 @@ def rows_of(release):
 
 
 def excluded_ids(status, releases, exclusions):
-    """(release, id) of the rows that `exclusions` or blocks catch. A blocked release does not publish."""
+    """(release, id) of the rows that `exclusions` or blocks catch."""
     blocked = {
         one.name.removeprefix("block:")
         for one in status.exclusions
@@ -122,8 +122,8 @@ def excluded_ids(status, releases, exclusions):
         *exclusions,
         *(copies_of(status.rule, [row["text"] for row in rows_of(r)]) for r in releases if r.name in blocked),
     ]
-    rows = [row for release in releases if release.publishes for row in rows_of(release)]
-    names = [release.name for release in releases if release.publishes for _ in rows_of(release)]
+    rows = [row for release in releases for row in rows_of(release)]
+    names = [release.name for release in releases for _ in rows_of(release)]
     return {(names[at], rows[at]["id"]) for catches in exclusions for at in np.flatnonzero(catches(rows))}
 
 
