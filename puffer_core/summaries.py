@@ -19,6 +19,7 @@ from puffer_core.results import (
     WithdrawReport,
 )
 
+NEEDS_CONFIRMING = "That is so much of the corpus that it needs --confirm."
 _MOST_SHOWN = 10
 
 
@@ -30,7 +31,7 @@ def first_of(names: Sequence[str], most: int) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def ingest_lines(report: IngestReport) -> Iterator[str]:
+def ingest_lines(report: IngestReport, restore: bool = True) -> Iterator[str]:
     if report.created:
         yield f"Created a new corpus. Its rule: {report.rule.describe()}."
     if report.outcome == "dry_run" and not report.manifest_version:
@@ -67,7 +68,7 @@ def ingest_lines(report: IngestReport) -> Iterator[str]:
     yield from (f"Bad rows: {url}" for url in report.quarantine_files)
     if report.restoration:
         yield from _restoration_lines(
-            report.restoration, report.outcome == "dry_run", report.outcome == "replaced"
+            report.restoration, report.outcome == "dry_run", restore, report.outcome == "replaced"
         )
     if report.output:
         yield f"Kept rows: {report.output}"
@@ -76,10 +77,11 @@ def ingest_lines(report: IngestReport) -> Iterator[str]:
         yield "`puffer labels` marks its duplicates. For an evaluation set, use `puffer exclude --passages`."
 
 
-def withdraw_lines(report: WithdrawReport, block: bool) -> Iterator[str]:
-    """`block` is what was asked for, which the outcome of a dry run does not show."""
-    action = "blocking" if block else "withdrawing"
-    files = f"{counted(report.files_deleted, 'file')} with {counted(report.kept, 'kept document')}"
+def withdraw_lines(
+    report: WithdrawReport, block: bool, unblock: bool = False, restore: bool = True
+) -> Iterator[str]:
+    """The flags are what was asked for, which the report does not show."""
+    action, files = "blocking" if block else "withdrawing", deleted_files(report)
     yield {
         "withdrawn": f"Withdrew {report.release}, and deleted {files}.",
         "blocked": f"Blocked {report.release}, and deleted {files}.",
@@ -90,7 +92,16 @@ def withdraw_lines(report: WithdrawReport, block: bool) -> Iterator[str]:
         yield f"Its keys {'would stay' if report.outcome == 'dry_run' else 'stay'}, and keep copies out."
         yield from receipt_lines(report.receipt, report.outcome == "dry_run")
     elif report.outcome in ("withdrawn", "dry_run"):
-        yield from _restoration_lines(report, report.outcome == "dry_run")
+        is_dry = report.outcome == "dry_run"
+        if unblock:
+            ends, come = ("would end", "would come") if is_dry else ("has ended", "come")
+            yield f"Any block on it {ends}: copies of its documents {come} back, and new ones get in."
+        noun = "document" if unblock else "later document"
+        yield from _restoration_lines(report, is_dry, restore, noun=noun)
+
+
+def deleted_files(report: WithdrawReport) -> str:
+    return f"{counted(report.files_deleted, 'file')} with {counted(report.kept, 'kept document')}"
 
 
 def exclude_lines(report: ExcludeReport) -> Iterator[str]:
@@ -124,7 +135,7 @@ def receipt_lines(receipt: Receipt, is_dry: bool = False) -> Iterator[str]:
         if more := len(receipt.inputs_holding_text[_MOST_SHOWN:]):
             yield f"  and {more:,} more, which --json lists"
     if receipt.needs_confirming and is_dry:
-        yield "That is so much of the corpus that it needs --confirm."
+        yield NEEDS_CONFIRMING
 
 
 def item_name(item: Any) -> str:
@@ -132,35 +143,42 @@ def item_name(item: Any) -> str:
     return f"{item.file}, row {item.row}, {item.column}" + (f" ({item.id})" if item.id else "")
 
 
-def lift_lines(report: LiftReport) -> Iterator[str]:
+def lift_lines(report: LiftReport, restore: bool = True) -> Iterator[str]:
     yield {
         "lifted": f"Lifted {report.name}.",
         "unchanged": f"{report.name} had already been lifted.",
         "dry_run": f"Dry run of lifting {report.name}: nothing was changed.",
     }[report.outcome]
     if report.outcome != "unchanged":
-        yield from _restoration_lines(report, report.outcome == "dry_run", noun="document")
+        yield from _restoration_lines(report, report.outcome == "dry_run", restore, noun="document")
 
 
-def reorder_lines(report: ReorderReport) -> Iterator[str]:
+def reorder_lines(report: ReorderReport, restore: bool = True) -> Iterator[str]:
     moved = f"{first_of(report.releases, 5)} priority {report.priority}"
     yield {
         "reordered": f"Gave {moved}.",
-        "unchanged": f"Nothing changed: that already gives {moved}.",
+        "unchanged": f"The order already gives {moved}.",
         "dry_run": f"Dry run of giving {moved}: nothing was changed.",
     }[report.outcome]
     yield f"The order: {first_of(report.order, 20)}."
     if report.outcome != "unchanged":
-        yield from _restoration_lines(report, report.outcome == "dry_run", False, "document")
+        yield from _restoration_lines(report, report.outcome == "dry_run", restore, False, "document")
 
 
 def _restoration_lines(
-    restoration: Restoration, is_dry: bool, is_expected: bool = True, noun: str = "later document"
+    restoration: Restoration,
+    is_dry: bool,
+    restore: bool,
+    is_expected: bool = True,
+    noun: str = "later document",
 ) -> Iterator[str]:
     """Only where documents are expected back is it news that none are."""
     come, stay = ("would come", "would stay") if is_dry else ("came", "stayed")
     files = counted(restoration.files_rewritten, "file")
-    if restoration.restored or is_expected:
+    if restoration.restored and restoration.owed and not restore:
+        stop, written = ("would stop", "would be") if is_dry else ("stopped", "was")
+        yield f"{counted(restoration.restored, noun)} {stop} being left out, but none {written} written back."
+    elif restoration.restored or is_expected:
         yield f"{counted(restoration.restored, noun)} {come} back, in {files}."
     yield from (f"  {name}: {count:,}" for name, count in restoration.restored_by_release.items())
     if restoration.displaced:

@@ -73,12 +73,12 @@ class Log:
             self.store.put(HINT, seal(manifest.version))
         return True
 
-    def history(self) -> list[Commit]:
-        """Every commit, oldest first."""
+    def history(self, after: int = 0) -> list[Commit]:
+        """Every commit of a later version than `after`, oldest first."""
         commits = list(self.head().commits)
-        while commits[0].version > 1:
+        while commits[0].version > after + 1:
             commits[:0] = self.at(commits[0].version - 1).commits
-        return commits
+        return [commit for commit in commits if commit.version > after]
 
     def versions(self) -> list[int]:
         matches = (_NUMBERED.fullmatch(found.path) for found in self.store.walk("manifests"))

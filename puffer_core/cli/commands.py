@@ -107,7 +107,7 @@ def ingest(open_corpus: Open, runner: str, quality_function: str | None, **optio
     with runner_named(runner) as chosen:
         report = open_corpus().ingest(**options, quality_function=scorer, runner=chosen)
     written = [f"The removal list and a report are in {options['output']}."] * bool(options["output"])
-    return Shown(report, [*summaries.ingest_lines(report), *written])
+    return Shown(report, [*summaries.ingest_lines(report, options["restore"]), *written])
 
 
 @command(WithdrawOptions, ["release"], [RUNNER])
@@ -115,7 +115,9 @@ def withdraw(open_corpus: Open, runner: str, **options: Any) -> Shown:
     """Take releases out as if they had never come. What later releases lost to them comes back."""
     with runner_named(runner) as chosen:
         report = open_corpus().withdraw(**options, runner=chosen)
-    return Shown(report, summaries.withdraw_lines(report, options["block"]))
+    return Shown(
+        report, summaries.withdraw_lines(report, options["block"], options["unblock"], options["restore"])
+    )
 
 
 @command(ReorderOptions, ["release"], [RUNNER])
@@ -123,7 +125,7 @@ def reorder(open_corpus: Open, runner: str, **options: Any) -> Shown:
     """Give releases another priority. The corpus becomes as if they had come with it."""
     with runner_named(runner) as chosen:
         report = open_corpus().reorder(**options, runner=chosen)
-    return Shown(report, summaries.reorder_lines(report))
+    return Shown(report, summaries.reorder_lines(report, options["restore"]))
 
 
 @command(ExcludeOptions, more=[RUNNER])
@@ -139,7 +141,7 @@ def lift(open_corpus: Open, runner: str, **options: Any) -> Shown:
     """End an exclusion. The rows that nothing else holds out come back."""
     with runner_named(runner) as chosen:
         report = open_corpus().lift(**options, runner=chosen)
-    return Shown(report, summaries.lift_lines(report))
+    return Shown(report, summaries.lift_lines(report, options["restore"]))
 
 
 @command(more=[Option("history", bool, False, "List every release and every commit, not only the latest.")])

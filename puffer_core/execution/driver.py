@@ -28,6 +28,7 @@ class Operation(ABC, Generic[Outcome]):
     dry_run = False
     can_restart = True
     scorer: Scorer | None = None
+    before_commit: Callable[[Manifest, Outcome], None] | None = None  # it refuses the commit by raising
 
     def __init__(self, session: Session, budget: Budget) -> None:
         self.session, self.budget = session, budget
@@ -111,6 +112,8 @@ def commit(operation: Operation[Outcome], job: Job[Any], runner: Runner | None =
             _run_job(operation, job := further, runner)
             continue
         manifest, outcome = operation.apply(head, job)
+        if manifest and operation.before_commit:
+            operation.before_commit(manifest, outcome)
         if manifest is None or transaction.commit(manifest):
             return outcome
     raise crowded_out(operation.session)

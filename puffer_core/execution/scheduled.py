@@ -6,9 +6,11 @@ Each can be run again at any time. Once the transaction has ended, none changes 
 from bisect import bisect_right
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar, cast
 
-from puffer_core.catalog.paths import ATTEMPT_FOLDERS
+from puffer_core.catalog.manifest import Manifest
+from puffer_core.catalog.paths import ATTEMPT_FOLDERS, lease_path
+from puffer_core.catalog.sealed import seal, unseal
 from puffer_core.errors import VoidedError
 from puffer_core.execution import driver
 from puffer_core.execution.driver import Operation, Outcome
@@ -18,6 +20,8 @@ from puffer_core.execution.transaction import Transaction
 from puffer_core.options import Scorer
 from puffer_core.results import Report
 
+Reported = TypeVar("Reported", bound=Report)
+
 
 class Ticket(Report, frozen=True, kw_only=True):
     """What the plan hands to the later tasks."""
@@ -25,6 +29,11 @@ class Ticket(Report, frozen=True, kw_only=True):
     attempt: str | None  # None if no stage has anything to do
     tasks: dict[str, int]  # for each stage, in order
     manifest_version: int
+    folded: tuple[str, ...] = ()  # the last stages, where `commit` runs them and they get no task
+
+    @property
+    def is_small(self) -> bool:
+        return max(self.tasks.values()) == 1
 
 
 def begin_run(session: Session, run_id: str, asked_at: datetime | None = None) -> None:
@@ -77,18 +86,25 @@ def run_task(
         if ticket.attempt:
             job = job_type.resume(session, ticket.attempt)
             job.scorer = scorer
-            outputs = driver.run_task(job, stage, *share)
-            with job.transaction.watching_for_gc():
-                driver.run_further_rounds(job, next(step for step in job.pipeline if step.name == stage))
-            return outputs
+            return _run_share(job, stage, share)
     return []
 
 
+def _run_share(job: Job[Any], stage: str, share: tuple[int, int]) -> list[Any]:
+    outputs = driver.run_task(job, stage, *share)
+    with job.transaction.watching_for_gc():
+        driver.run_further_rounds(job, next(step for step in job.pipeline if step.name == stage))
+    return outputs
+
+
 def commit(operation: Operation[Outcome], ticket: Ticket) -> Outcome:
+    """Runs the ticket's `folded` stages first."""
     session = operation.session
     if ticket.attempt:
         try:
             job = operation.job_type.resume(session, ticket.attempt)
+            for stage in ticket.folded:
+                _run_share(job, stage, (0, 1))
             with job.transaction.watching_for_gc():
                 outcome = driver.commit(operation, job)
             if operation.dry_run:
@@ -98,11 +114,40 @@ def commit(operation: Operation[Outcome], ticket: Ticket) -> Outcome:
             if (outcome_so_far := driver.resolve_existing(operation)) is not None:
                 return outcome_so_far
             # Only work that was never shared out fits into this one task.
-            if max(ticket.tasks.values()) > 1:
+            if not ticket.is_small:
                 raise VoidedError(
                     f"{error} Clear this run from its first task to do the work again."
                 ) from None
     return driver.run(operation)
+
+
+def commit_once(operation: Operation[Reported], ticket: Ticket, kind: type[Reported]) -> Reported:
+    """As `commit`. If a try commits and then fails, the next gives its report, and not "unchanged"."""
+    session, path = operation.session, f"work/{ticket.attempt}/report.json"
+    if ticket.attempt and (data := session.store.find(path)) is not None:
+        version, report = unseal(session.store, path, data, tuple[int, kind])  # type: ignore[valid-type]
+        if version <= session.log.head().version and session.log.at(version).commits[-1].id == ticket.attempt:
+            return cast(Reported, report)
+    vet = operation.before_commit
+
+    def save(manifest: Manifest, report: Reported) -> None:
+        if vet:
+            vet(manifest, report)
+        if manifest.commits[-1].id == ticket.attempt:
+            session.store.put(path, seal((manifest.version, report)))
+
+    operation.before_commit = save
+    return commit(operation, ticket)
+
+
+def has_ended(session: Session, ticket: Ticket) -> bool:
+    return not ticket.attempt or session.store.find(lease_path(ticket.attempt)) is None
+
+
+def abandon(session: Session, ticket: Ticket) -> None:
+    """Delete the work of a run that was refused its commit."""
+    if ticket.attempt:
+        Transaction(session, ticket.attempt, is_shared=True).end(ATTEMPT_FOLDERS)
 
 
 def publish(operation: Operation[Any], ticket: Ticket) -> None:

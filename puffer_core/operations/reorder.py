@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec.structs import asdict, replace
 
-from puffer_core.catalog.manifest import Commit, Manifest
+from puffer_core.catalog.manifest import Commit, Manifest, Release
+from puffer_core.errors import SupersededError
 from puffer_core.execution.budget import Budget
 from puffer_core.execution.session import Session
 from puffer_core.operations.reconcile import Change
@@ -20,14 +21,26 @@ class Reorder(Change[ReorderReport]):
         super().__init__(session, Budget.of(options))
         self.options, self._moved = options, names(options.release)
         self.take(options)
+        self._started = session.run_start(options.run_id)
 
     def resolve_existing(self, head: Manifest, job: Any) -> ReorderReport | None:
         priorities = {head.require(name).priority for name in self._moved}
-        return (
-            self._report("unchanged", head, head, Restoration())
-            if priorities == {self.options.priority}
-            else None
-        )
+        if priorities == {self.options.priority}:
+            return self._report("unchanged", head, head, Restoration())
+        if self.options.run_id:
+            started = self.session.log.at(self._started)
+            for now in map(head.require, self._moved):
+                if now.commit > self._started or self._has_moved(now, started):
+                    raise SupersededError(
+                        f"Release {now.name!r} was ingested or moved after this run started, so it stays."
+                    )
+        return None
+
+    def _has_moved(self, release: Release, started: Manifest) -> bool:
+        """By another run since `started`; or by this one, and then back."""
+        if any(one.run_id == self.options.run_id for one in self.session.log.history(self._started)):
+            return True
+        return release.priority not in (started.require(release.name).priority, self.options.priority)
 
     def describe(self, head: Manifest, attempt: str) -> Commit:
         details = {"run_id": self.options.run_id, "reason": self.options.reason}

@@ -161,7 +161,9 @@ def test_dry_runs_say_so_and_change_nothing(puffer, corpus):
 def test_what_is_owed_shows_until_repair_is_told_where_the_inputs_are(puffer, corpus, releases):
     shutil.move("input-1", "archive")
     assert "input-1/part.parquet" in puffer("withdraw web a", exits=1).err
-    assert "Owed to the published files: 1 row" in puffer("withdraw web a --no-restore --reason expired").out
+    deferred = puffer("withdraw web a --no-restore --reason expired").out
+    assert "1 later document stopped being left out, but none was written back." in deferred
+    assert "Owed to the published files: 1 row" in deferred
     status = puffer("status web").words
     assert "b 2 2 0 0 1 owed" in status
     assert "withdraw a expired" in status
@@ -179,7 +181,7 @@ def test_block_protect_compact_and_gc(puffer, corpus):
     assert "Nothing to merge" in puffer("compact web --everything").out
     assert "no longer protected" in puffer("protect web b --undo").out
     assert "Merged 2 segments into 1" in puffer("compact web --everything").out
-    assert "1 later document came back" in puffer("withdraw web a --unblock").out
+    assert "new ones get in.\n1 document came back" in puffer("withdraw web a --unblock").out
     assert not puffer("gc web --abandoned-after 0").out.startswith("Freed 0 objects")
     assert "all is sound" in puffer("check web").out
 

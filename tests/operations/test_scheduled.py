@@ -2,12 +2,15 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
 
 import pytest
+from msgspec.structs import replace
 
 from puffer_core import Corpus
 from puffer_core.errors import DamageError, SupersededError, VoidedError
 from puffer_core.execution import scheduled
+from puffer_core.execution.transaction import Transaction
 from puffer_core.stages.pipelines import INGEST
 from tests.support.oracle import assert_matches_oracle
 from tests.support.rules import shrink
@@ -151,3 +154,55 @@ def test_a_large_run_that_gc_voided_is_not_redone_in_its_commit_task(corpus, rel
 
     assert run_tasks(run, TASKS).report.outcome == "ingested"
     assert_matches_oracle(corpus, releases[:1])
+
+
+@pytest.mark.parametrize("collected", [False, True])
+def test_the_commit_of_a_small_run_does_the_folded_stages(corpus, releases, collected):
+    a, b, *_ = releases
+    a.ingest(corpus)
+    run = run_tasks(ingest_run(corpus, b), ["plan", "sign"])
+    run.ticket = replace(run.ticket, folded=tuple(TASKS[2:-2]))
+    if collected:
+        corpus.gc(abandoned_after=0)
+
+    assert run.finish().kept == 2
+    assert (corpus.status().releases[-1].id == run.ticket.attempt) != collected
+    assert_matches_oracle(corpus, [a, b])
+
+
+def test_a_commit_that_is_retried_gives_its_first_report_until_the_run_has_published(corpus, releases):
+    for release in releases[:2]:
+        release.ingest(corpus)
+    run = DagRun.withdraw(corpus, "a", run_id="run").until_commit()
+    first = run_tasks(run, ["commit"]).report
+
+    assert (first.outcome, first.restored) == ("withdrawn", 3)
+    assert run.finish() == first
+    assert run.finish().outcome == "unchanged"
+
+
+def test_a_report_that_was_saved_for_a_commit_that_never_landed_does_not_count(corpus, releases, monkeypatch):
+    a, b, *_ = releases
+    run = ingest_run(corpus, b).until_commit()
+    with monkeypatch.context() as patch:
+        patch.setattr(Transaction, "commit", Mock(side_effect=OSError))
+        with pytest.raises(OSError):  # noqa: PT011
+            run.task("commit")
+    a.ingest(corpus)
+
+    assert run.finish().kept == 2
+    assert_matches_oracle(corpus, [a, b])
+
+
+@pytest.mark.parametrize("later", ["moved back", "moved elsewhere", "replaced"])
+def test_an_old_reordering_undoes_nothing(corpus, releases, later):
+    releases[0].ingest(corpus)
+    corpus.reorder("a", priority=1, run_id="run", dry_run=later != "moved back")
+    if later == "replaced":
+        releases[3].ingest(corpus, replace=True)
+    else:
+        corpus.reorder("a", priority=0 if later == "moved back" else 2)
+
+    with pytest.raises(SupersededError, match="ingested or moved after this run started"):
+        corpus.reorder("a", priority=1, run_id="run")
+    assert corpus.reorder("a", priority=1, run_id="new run").outcome == "reordered"

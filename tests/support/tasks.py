@@ -20,6 +20,15 @@ from puffer_core.options import (
     ReorderOptions,
     WithdrawOptions,
 )
+from puffer_core.results import ExcludeReport, IngestReport, LiftReport, ReorderReport, WithdrawReport
+
+REPORTS = {
+    Ingest: IngestReport,
+    Withdraw: WithdrawReport,
+    Reorder: ReorderReport,
+    Exclude: ExcludeReport,
+    Lift: LiftReport,
+}
 
 
 class Pickling:
@@ -67,13 +76,21 @@ class DagRun:
                 self.job_type, self.scorer = operation.job_type, operation.scorer
                 self.ticket = scheduled.plan(operation, self.min_tasks)
             elif name == "commit":
-                self.report = scheduled.commit(self.make(session), self.ticket)
+                self.report = self._commit(self.make(session))
             elif name == "publish":
                 scheduled.publish(self.make(session), self.ticket)
             else:
                 shares = share, self.ticket.tasks[name]
                 scheduled.run_task(session, self.job_type, self.ticket, name, shares, self.scorer)
             self.requests[name] = self.requests.get(name, 0) + session.traffic.requests
+
+    def _commit(self, operation):
+        kind = REPORTS.get(type(operation))
+        return (
+            scheduled.commit_once(operation, self.ticket, kind)
+            if kind
+            else scheduled.commit(operation, self.ticket)
+        )
 
     def until_commit(self):
         self.task("plan")
