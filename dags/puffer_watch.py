@@ -9,6 +9,7 @@ from airflow.sdk import DAG
 from puffer_core.airflow import INGEST_DAG
 from puffer_core.airflow.config import load_config
 from puffer_core.airflow.scheduling import dag_defaults
+from puffer_core.airflow.tasks.failures import explain_failure
 from puffer_core.airflow.watch import WaitForRelease
 
 config = load_config()
@@ -22,7 +23,7 @@ with DAG(
     **dag_defaults(config),
 ) as dag:
     found: Any = WaitForRelease(task_id="wait_for_release").output
-    TriggerDagRunOperator(
+    start = TriggerDagRunOperator(
         task_id="start_ingest",
         trigger_dag_id=INGEST_DAG,
         trigger_run_id=found["run_id"],
@@ -30,3 +31,4 @@ with DAG(
         logical_date=None,
         skip_when_already_exists=True,
     )
+    start >> explain_failure()

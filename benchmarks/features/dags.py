@@ -18,11 +18,15 @@ from airflow.sdk import DAG, chain, task
 with DAG("idle"):
     chain(*(task(lambda: None, task_id=f"nothing_{{number}}")() for number in range({IDLE_TASKS})))
 """
-COMPACTION = ("plan_compaction", "split_segments", "compact", "commit_compaction")
+COMPACTION = ("plan_compaction", "compact", "commit_compaction")
 
 
 def _moment(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
+
+
+def _took_a_worker(task: dict) -> bool:
+    return task["state"] == "success" and task["operator"] != "EmptyOperator"
 
 
 class Dags:
@@ -66,18 +70,18 @@ class Dags:
 
     def _whole(self, dag_id: str, reporter: str, **conf: object) -> Timing:
         run, seconds = self._run(dag_id, corpus=CORPUS, **conf)
-        steps = len({task["task_id"] for task in run.tasks() if task["state"] == "success"})
+        steps = len({task["task_id"] for task in run.tasks() if _took_a_worker(task)})
         self.route, self.idle_seconds = f"`{dag_id}`, {steps} steps", steps * self._task_seconds
         return Timing(seconds, nan, run.result(reporter))
 
     def _part(self, *steps: str) -> Timing:
         """From the end of the task before these steps to the end of their last."""
-        ran = [task for task in self._maintenance.tasks() if task["state"] == "success"]
+        ran = [task for task in self._maintenance.tasks() if _took_a_worker(task)]
         own = [task for task in ran if task["task_id"].removeprefix(f"{CORPUS}.") in steps]
         first = min(_moment(task["start_date"]) for task in own)
         before = max(end for task in ran if (end := _moment(task["end_date"])) <= first)
-        self.route = f"{len(steps)} of the steps of `puffer_maintain`"
-        self.idle_seconds = len(steps) * self._task_seconds
+        self.route = f"{len(own)} of the tasks of `puffer_maintain`"
+        self.idle_seconds = len(own) * self._task_seconds
         return Timing(max(_moment(task["end_date"]) for task in own) - before, nan)
 
     def _page(self, path: str, method: str = "GET", **request: object) -> Timing:

@@ -24,7 +24,14 @@ from puffer_core.errors import UsageError
 from puffer_core.threads import usable_cores
 
 USER = "admin"
-DAG_IDS = ("puffer_exclude", INGEST_DAG, "puffer_maintain", "puffer_watch", "puffer_withdraw")
+DAG_IDS = (
+    "puffer_exclude",
+    INGEST_DAG,
+    "puffer_maintain",
+    "puffer_reorder",
+    "puffer_watch",
+    "puffer_withdraw",
+)
 
 BUNDLES = [
     {"name": "puffer", "classpath": "puffer_core.airflow.bundle.PufferBundle", "kwargs": {}},

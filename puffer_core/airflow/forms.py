@@ -4,15 +4,26 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import MISSING
 from typing import Any, Literal, get_args, get_origin
 
-from airflow.sdk import Param
+from airflow.sdk import DAG, Param
 
 from puffer_core.airflow.config import Config, CorpusConfig, standing_options
+from puffer_core.airflow.wording import title_of
 from puffer_core.options import Location, Option, Resources, options_of
 
 _JSON_TYPES = {bool: "boolean", str: "string", int: "integer", float: "number"}
 _NAMES = str | Sequence[str]
 _SECTIONS = {option.name: "Resources" for option in options_of(Resources)}
 _SECTIONS |= dict.fromkeys(("priority", "against"), "Order")
+_NOT_BLANK = {"pattern": r"\S"}
+# What a form can refuse by itself. The options' own checks, in the first task, refuse the rest.
+_LIMITS: dict[str, dict[str, Any]] = {
+    "memory": {"pattern": r"^\s*(\d+(\.\d+)?\s*([KMGTkmgt][Ii]?)?[Bb]?\s*)?$"},
+    "workers": {"minimum": 1},
+    "abandoned_after": {"minimum": 0},
+    "threshold": {"exclusiveMinimum": 0, "maximum": 1},
+    "name": _NOT_BLANK,
+    "release": _NOT_BLANK,
+}
 _HINTS = {
     "inputs": "Files, folders or globs in the landing folder, one a line. By default, the release's folder.",
     "inputs_at": "Folders to which inputs have moved, one a line. They must be configured input locations.",
@@ -30,6 +41,18 @@ def form(config: Config, *kinds: type[Any], without: Collection[str] = ()) -> di
     return {"corpus": corpus} | {
         option.name: _param(option, standing_options(kinds[0])) for option in options
     }
+
+
+def add_form(dag: DAG, fields: Mapping[str, Param]) -> None:
+    """Call it last: each task that is added later gets a copy, which every task pays for as it starts."""
+    dag.params.update(fields)
+
+
+def any_corpus(config: Config) -> Param:
+    choices = {"enum": [*config.corpora, None], "values_display": {"null": "all corpora"}}
+    return Param(
+        None, "One corpus, or all.", schema={"type": ["string", "null"], "title": "Corpus"} | choices
+    )
 
 
 def filled_in(kind: type[Any], params: Mapping[str, Any], corpus: CorpusConfig) -> dict[str, Any]:
@@ -55,7 +78,7 @@ def _is_locations(option: Option) -> bool:
 
 def _param(option: Option, standing: Collection[str]) -> Param:
     name, kind, default, text = option
-    title = name.replace("_", " ").capitalize()
+    title = title_of(name)
     if _is_locations(option):
         lines = {"type": ["array", "null"], "items": {"type": "string"}}
         return Param(
@@ -63,13 +86,14 @@ def _param(option: Option, standing: Collection[str]) -> Param:
         )
     choices = list(get_args(kind)) if get_origin(kind) is Literal else None
     plain = str if choices else (get_args(kind) or [kind])[0]
-    schema: dict[str, Any] = {"type": _JSON_TYPES[plain], "title": title}
+    schema: dict[str, Any] = {"type": _JSON_TYPES[plain], "title": title} | _LIMITS.get(name, {})
     if kind == _NAMES:
         # The form shows the first type, and a run's conf may also give one name as a string.
         schema |= {"type": ["array", "string"], "items": {"type": "string"}}
         text += " One a line."
     if default is MISSING:
-        return Param(description=text, schema=schema | {"minLength": 1})
+        schema |= {"minItems": 1} if kind == _NAMES else {}
+        return Param(description=text, schema=schema)
     default = None if default == () else default
     if name in standing:
         schema["section"] = _SECTIONS.get(name, "Columns and bad rows")

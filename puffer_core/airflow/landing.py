@@ -17,8 +17,8 @@ from puffer_core.storage import SourceFile, digest_of
 from puffer_core.summaries import first_of
 
 MARKER = "_SUCCESS"
-SEEN = "landing_fingerprint"  # in the conf of a run that the watcher starts
 _MOST_NAMED = 10
+_DIGITS = 10  # of a fingerprint
 
 
 class Arrival(NamedTuple):
@@ -29,6 +29,13 @@ class Arrival(NamedTuple):
         """Airflow refuses a second run under one id, so the same files are never taken twice."""
         allowed = re.sub(r"[^A-Za-z0-9_.~+-]|\.(?=\.)", "-", self.release)[:120]
         return f"{corpus}:{allowed}:{self.fingerprint}"
+
+
+def fingerprint_in(run_id: str, corpus: str, release: str) -> str | None:
+    """If the watcher named that run. It is not in the conf, which the form copies to the next run."""
+    seen = run_id.rpartition(":")[2]
+    is_ours = re.fullmatch(f"[0-9a-f]{{{_DIGITS}}}", seen) and Arrival(release, seen).run_id(corpus) == run_id
+    return seen if is_ours else None
 
 
 def new_releases(session: Session, config: CorpusConfig) -> Iterator[Arrival]:
@@ -75,7 +82,7 @@ def _refuse_late_files(session: Session, config: CorpusConfig, release: Release)
         raise InputError(
             f"Files arrived or changed after release {release.name!r} was ingested, and are not in the "
             f"corpus: {first_of(late, _MOST_NAMED)}. Move them to a new release, or ingest this one "
-            "again with replace."
+            "again with “Replace” on."
         )
 
 
@@ -127,4 +134,4 @@ def _arrival(name: str, files: Sequence[SourceFile]) -> Arrival:
     # The marker's time counts, so that writing it again asks for another try.
     facts = (ascii((file.url, file.size, file.stamp, file.modified)).encode() for file in files)
     # A name that is not UTF-8 gains a backslash, for which its run fails.
-    return Arrival(name.encode(errors="backslashreplace").decode(), digest_of(facts)[:10])
+    return Arrival(name.encode(errors="backslashreplace").decode(), digest_of(facts)[:_DIGITS])

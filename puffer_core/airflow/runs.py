@@ -1,27 +1,25 @@
-"""What a task knows of its DAG run, and how the engine's errors end it."""
+"""What a task knows of its DAG run."""
 
 import functools
 import logging
 import time
-from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Iterable
+from typing import Any, TypeVar
 
 from airflow.sdk import get_current_context
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from puffer_core.airflow.config import load_config
 from puffer_core.airflow.connections import open_corpus
 from puffer_core.airflow.forms import filled_in
+from puffer_core.airflow.notes import note_outcome, note_start
+from puffer_core.airflow.wording import for_forms
 from puffer_core.corpus import Corpus
-from puffer_core.errors import PufferError, SupersededError
 from puffer_core.execution import scheduled
 from puffer_core.execution.heap import share_one_heap
 from puffer_core.execution.monitor import Progress
 from puffer_core.options import Scorer, load_scorer
 
-Arguments = ParamSpec("Arguments")
 Options = TypeVar("Options")
-Result = TypeVar("Result")
 
 PROGRESS_SECONDS = 10
 
@@ -59,38 +57,22 @@ class Run:
         keywords = self.keywords(kind) | fixed
         return kind(**keywords | ({"device": "auto"} if keywords.get("device") == "gpu" else {}))
 
-    def begin(self, title: str) -> None:
+    def begin(self) -> None:
         """For a run's first task: label the run, and fix which commits came before it."""
-        if not self.dag_run.note:
-            self.context["ti"].update_dagrun_note(as_markdown([title]))
+        note_start()
         is_repeat = self.context["ti"].try_number > 1 or self.dag_run.clear_number
         scheduled.begin_run(self.corpus.session(), self.id, self.dag_run.run_after if is_repeat else None)
 
 
-def engine_errors(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """A mistake fails the task at once, and an obsolete run skips it. Airflow retries anything else."""
-
-    @functools.wraps(function)
-    def call(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        try:
-            return function(*args, **keywords)
-        except SupersededError as error:
-            raise AirflowSkipException(str(error)) from None
-        except PufferError as error:
-            log.error("%s", error)
-            raise AirflowFailException(str(error)) from None
-
-    return call
+def conclude(lines: Iterable[str]) -> None:
+    """Say how the run came out, in the task's log and in the run's note."""
+    log_lines(lines := list(lines))
+    note_outcome(map(for_forms, lines))
 
 
 def log_lines(lines: Iterable[str]) -> None:
     for line in lines:
-        log.info("%s", line)
-
-
-def as_markdown(lines: Iterable[str]) -> str:
-    """An indented code block, in which no text has any meaning."""
-    return "\n".join(f"    {line}" for line in "\n".join(lines).splitlines())
+        log.info("%s", for_forms(line))
 
 
 def _logged_progress() -> Progress:

@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any, get_args
 
 from puffer_core.airflow.config import Config, Stage
+from puffer_core.airflow.endings import RetryUnlessRefused
 
 
 def dag_defaults(config: Config) -> dict[str, Any]:
@@ -12,6 +13,7 @@ def dag_defaults(config: Config) -> dict[str, Any]:
         "retries": config.retries,
         "retry_delay": timedelta(seconds=config.retry_seconds),
         "retry_exponential_backoff": 2.0,
+        "retry_policy": RetryUnlessRefused(),
         "show_return_value_in_logs": False,
     }
     return {"default_args": for_tasks, "is_paused_upon_creation": False, "tags": {"puffer"}}

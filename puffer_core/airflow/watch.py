@@ -8,7 +8,6 @@ from itertools import chain
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context, Variable
-from airflow.sdk.exceptions import AirflowFailException
 from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 from asgiref.sync import sync_to_async
@@ -16,8 +15,12 @@ from asgiref.sync import sync_to_async
 from puffer_core.airflow import INGEST_DAG
 from puffer_core.airflow.config import Config, load_config
 from puffer_core.airflow.connections import open_corpus
-from puffer_core.airflow.landing import SEEN, late_arrivals, new_releases
+from puffer_core.airflow.endings import explained
+from puffer_core.airflow.forms import form
+from puffer_core.airflow.landing import late_arrivals, new_releases
+from puffer_core.airflow.runs import conclude
 from puffer_core.errors import PufferError
+from puffer_core.options import IngestOptions
 
 TOLERATED_FAULTS = 10  # polls in a row, before the task fails
 BUSY_SECONDS = 2  # between looks at an ingest in progress, so that a backfill does not wait for polls
@@ -30,15 +33,20 @@ class WaitForRelease(BaseOperator):
         super().__init__(multiple_outputs=True, **arguments)
 
     def execute(self, context: Context) -> None:
+        conclude([f"Waiting for a release of {', '.join(load_config().watched) or 'no corpus'}."])
         self.defer(trigger=LandingTrigger(), method_name="execute_complete")
 
+    @explained
     def execute_complete(self, context: Context, event: dict[str, Any]) -> dict[str, Any]:
         if "error" in event:
-            raise AirflowFailException(event["error"])
+            raise PufferError(event["error"])
         corpus, release = event["conf"]["corpus"], event["conf"]["release"]
         Variable.set(_latest_run(corpus), event["run_id"], "The last ingest that puffer_watch started.")
-        self.log.info("Next for %s: %s", corpus, release)
-        return event
+        conclude([f"Found {release} for {corpus}. Its run of {INGEST_DAG} is {event['run_id']}."])
+        # “Edit config and trigger” offers only the fields that a run's conf has.
+        fields = form(load_config(), IngestOptions)
+        conf = {name: event["conf"].get(name, field.value) for name, field in fields.items()}
+        return event | {"conf": conf}
 
 
 class LandingTrigger(BaseTrigger):
@@ -88,7 +96,7 @@ class LandingTrigger(BaseTrigger):
             )
         for arrival in arrivals:
             if not _count_runs(arrival.run_id(name)):
-                conf = {"corpus": name, "release": arrival.release, SEEN: arrival.fingerprint}
+                conf = {"corpus": name, "release": arrival.release}
                 return {"run_id": arrival.run_id(name), "conf": conf}
         return None
 

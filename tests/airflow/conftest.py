@@ -5,8 +5,9 @@ import pytest
 def airflow(tmp_path_factory, s3):
     """A running embedded Airflow. Mark its tests `xdist_group("airflow")`, so that they share one."""
     from tests.support.airflow import Airflow
+    from tests.support.proxy import faulty_proxy
 
-    with Airflow(tmp_path_factory.mktemp("airflow"), s3) as running:
+    with faulty_proxy(s3) as proxy, Airflow(tmp_path_factory.mktemp("airflow"), s3, proxy) as running:
         yield running
 
 

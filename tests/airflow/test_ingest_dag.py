@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from puffer_core import Corpus, __version__
-from tests.support.airflow import states
+from tests.support.airflow import HAS_NOTES, outcome, states
 from tests.support.oracle import assert_matches_oracle, published
+from tests.support.proxy import refusal
 from tests.support.releases import Texts, make_release
 from tests.support.scenes import overlapping
 from tests.support.scoring import longest_first
@@ -56,7 +57,24 @@ def test_a_passing_fault_is_retried(ingested):
     assert sorted(task["try_number"] for task in ingested[0].tasks() if task["task_id"] == "sign") == [1, 2]
 
 
-def test_a_full_tier_is_compacted(airflow, ingested):
+def test_a_run_on_s3_through_a_connection_is_retried_after_a_storage_fault(airflow, tmp_path):
+    release, proxy = overlapping(tmp_path, "r", 0), airflow.proxy
+    airflow.s3.fs.put(str(release.folder), f"{airflow.corpora['faulty'].landing}/r", recursive=True)
+    # A refusal that the client does not retry by itself, in the middle of the stages.
+    proxy.fail(refusal(403, "AccessDenied"), "put", "/verify-0.json", times=1)
+
+    run = airflow.client.trigger("puffer_ingest", corpus="faulty", release="r")
+
+    assert run.wait() == "success"
+    assert [(t["task_id"], t["try_number"]) for t in run.tasks() if t["try_number"] > 1] == [("commit", 2)]
+    assert len(proxy.seen("put", "/dedup_internal-0/0.json")) == 1
+    assert "Ingested r " in outcome(run, "publish")
+    assert_matches_oracle(airflow.corpus("faulty"), [release], airflow.s3.options)
+
+
+def test_a_full_tier_is_compacted_in_its_own_pool(airflow, ingested):
+    (merging,) = (task for task in ingested[0].tasks() if task["task_id"] == "compact")
+    assert (merging["state"], merging["pool"]) == ("success", "merging")
     assert ingested[0].result("commit_compaction") == 1
     assert [segment.level for segment in airflow.corpus("ingested").status().segments] == [1]
 
@@ -81,13 +99,16 @@ def test_logs_show_progress_and_a_summary_and_the_run_is_labelled(airflow, inges
 
     airflow.assert_logs(run, "sign", "documents signed on")
     airflow.assert_logs(run, "publish", f"Ingested {ODD_NAME} (version 3")
-    assert run.details()["note"] == f"    Ingest {ODD_NAME} into ingested"
+    assert outcome(run, "publish").startswith(f"Ingested {ODD_NAME} (version 3")
+    assert not HAS_NOTES or run.details()["note"].startswith(r"**Ingest {{ 7\*7 }} \$(id) into ingested**")
 
 
 def test_a_mistake_fails_at_once_with_its_message(airflow, ingested):
     mistakes = {
         "matches no files": {"release": "absent"},
         "outside the corpus's input locations": {"release": "r", "inputs": ["../withdrawn"]},
+        "A name is no glob": {"release": "fir*"},
+        "or turn on “Replace”.": {"release": "first", "inputs": [ODD_NAME]},
     }
     runs = {
         words: airflow.client.trigger("puffer_ingest", corpus="ingested", **conf)
@@ -99,12 +120,20 @@ def test_a_mistake_fails_at_once_with_its_message(airflow, ingested):
         assert [(t["task_id"], t["try_number"]) for t in run.tasks() if t["state"] == "failed"] == [
             ("plan", 1)
         ]
+        assert words in outcome(run, "plan", "failure")
         airflow.assert_logs(run, "plan", words)
+        airflow.assert_logs(run, "plan", "Task exited")
+        assert not any("error_detail" in record for record in airflow.logged(run, "plan"))
         assert airflow.events(run) == []
 
 
 @pytest.mark.parametrize(
-    "conf", [{"corpus": "/etc", "release": "r"}, {"release": "r", "workers": "many"}, {}]
+    "conf",
+    [{}, {"release": " "}]
+    + [
+        {"release": "r"} | one
+        for one in ({"corpus": "/etc"}, {"workers": "many"}, {"workers": 0}, {"memory": "lots"})
+    ],
 )
 def test_the_form_refuses_what_it_does_not_offer(airflow, conf):
     with pytest.raises(ValueError, match="with 400"):
@@ -126,5 +155,9 @@ def test_maintenance_repairs_compacts_collects_and_checks(airflow, tmp_path):
     assert run.result("maintained.gc")["objects"] > 0
     assert run.result("maintained.check")["ok"]
     assert states(run)["page.repair"] == "skipped"
+    assert outcome(run, "summarise").startswith("maintained: Repaired 1 problem. Committed 1 merge. Freed")
+    assert [(event["action"], event["changed_releases"]) for event in airflow.events(run)] == [
+        ("repair", ["d"])
+    ]
     assert len(corpus.status().segments) == 1
     assert_matches_oracle(corpus, releases[1:])

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from puffer_core.airflow.client import wait_until
-from tests.support.airflow import states
+from tests.support.airflow import outcome, states
 from tests.support.oracle import assert_matches_oracle
 from tests.support.scenes import overlapping
 
@@ -45,9 +45,9 @@ def test_releases_are_taken_once_and_in_order_whatever_happens(airflow, tmp_path
     landing.put("r2", "_SUCCESS")
     assert landing.run(0).wait() == "failed"
 
-    with airflow.holding("writing"):
+    with airflow.holding("signing"):
         landing.upload(good)
-        wait_until("screening", lambda: states(landing.run(1)).get("screen_history") == "success")
+        wait_until("the plan", lambda: states(landing.run(1)).get("plan") == "success")
         with airflow.stopped():
             assert corpus.status().releases == []
             landing.upload(odd)
@@ -77,6 +77,9 @@ def test_releases_are_taken_once_and_in_order_whatever_happens(airflow, tmp_path
         ("r2", "success"),
     ]
     assert landing.run(1).id.startswith("watched:r1:")
+    assert {"replace", "inputs", "bad_rows"} <= landing.run(1).details()["conf"].keys()
+    first_watch = airflow.client.runs("puffer_watch")[0]
+    assert outcome(first_watch, "wait_for_release").endswith(f"is {landing.run(0).id}.")
     expected = ["ingest r1", "ingest r3", f"ingest {ODD_NAME}", "withdraw r1", "ingest r2"]
 
     def consumed():

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from puffer_core.airflow.client import wait_until
-from tests.support.airflow import clear, states
+from tests.support.airflow import answer, clear, outcome, question, states
 from tests.support.oracle import assert_matches_oracle, copies_of
 from tests.support.releases import text
 from tests.support.scenes import overlapping
@@ -14,16 +13,6 @@ from tests.support.scenes import overlapping
 pytestmark = pytest.mark.xdist_group("airflow")
 
 REASON = "```\n# {{ 7*7 }} <b>$(id)</b>"
-
-
-def question(run):
-    wait_until("the question", lambda: states(run).get("approve") == "awaiting_input")
-    return run.client.call("GET", f"{run.path}/taskInstances/approve/-1/hitlDetails")
-
-
-def answer(run, option):
-    body = {"chosen_options": [option], "params_input": {}}
-    run.client.call("PATCH", f"{run.path}/taskInstances/approve/-1/hitlDetails", body)
 
 
 def test_a_release_goes_only_when_approved_and_cleared_runs_undo_nothing(airflow):
@@ -35,21 +24,33 @@ def test_a_release_goes_only_when_approved_and_cleared_runs_undo_nothing(airflow
 
     ingest = trigger("puffer_ingest", release="a", inputs=[a.folder.name])
     assert ingest.wait() == "success"
+    ran = {name for name, state in states(ingest).items() if state == "success"}
+    assert ran == {"plan", "sign", "commit", "publish", "choose_next", "announce_withdrawn"}
+    assert ingest.result("sign", 0)["input_digests"].keys() == a.files.keys()
     b.ingest(corpus)
 
     rejected, approved = (trigger("puffer_withdraw", release="a", reason=REASON) for _ in range(2))
-    preview = question(rejected)["body"].split("\n")
-    assert "    3 later documents would come back, in 2 files." in preview
-    assert all(line.startswith("    ") for line in preview)
-    assert preview[-1] == "    # {{ 7*7 }} <b>$(id)</b>"
+    preview = question(rejected)["body"].split("\n\n")
+    assert preview[:2] == [
+        "This deletes 2 files with 5 kept documents, of a.",
+        "3 later documents would come back, in 2 files.",
+    ]
+    assert preview[-1] == r"\# {{ 7\*7 }} \<b\>\$(id)\</b\>"
     answer(rejected, "Reject")
     assert rejected.wait() == "success"
+    assert outcome(rejected, "approve") == "Nothing changed. admin rejected it."
     assert_matches_oracle(corpus, [a, b])
 
-    question(approved)
     answer(approved, "Approve")
     assert approved.wait() == "success"
     assert_matches_oracle(corpus, [b])
+    assert outcome(approved, "withdraw").splitlines() == [
+        "Withdrew a, and deleted 2 files with 5 kept documents.",
+        "3 later documents came back, in 2 files.",
+        "  b: 3",
+        "1 later document stayed removed, with another witness.",
+        "Approved by admin.",
+    ]
     (event,) = airflow.events(approved)
     assert (event["action"], event["release"], event["restored"]) == ("withdraw", "a", 3)
     assert corpus.status().withdrawals[0].by.reason == REASON
@@ -57,6 +58,8 @@ def test_a_release_goes_only_when_approved_and_cleared_runs_undo_nothing(airflow
     clear(ingest, "plan")
     assert ingest.wait() == "success"
     assert states(ingest)["plan"] == "skipped"
+    assert outcome(ingest, "plan").startswith("Nothing changed. Release 'a' was withdrawn or replaced")
+    airflow.assert_logs(ingest, "plan", "Start a new run to ingest it again.")
     assert_matches_oracle(corpus, [b])
 
     new_a.ingest(corpus)
@@ -65,6 +68,7 @@ def test_a_release_goes_only_when_approved_and_cleared_runs_undo_nothing(airflow
     clear(rejected, "withdraw")
     assert approved.wait() == rejected.wait() == "success"
     assert corpus.status().manifest_version == version
+    assert outcome(approved, "withdraw") == "Nothing changed. a had already been taken out."
     assert [len(airflow.events(run)) for run in (ingest, approved, rejected)] == [1, 1, 0]
 
     blocked = trigger("puffer_withdraw", release="b", block=True, ask=False)
@@ -88,6 +92,8 @@ def test_an_exclusion_waits_for_approval_and_can_be_lifted(airflow):
     assert_matches_oracle(corpus, releases, exclusions=[copies_of(corpus.rule, [text(3)])])
     (event,) = airflow.events(run)
     assert (event["action"], event["changed_releases"]) == ("exclude", ["a"])
+    assert (event["release"], event["kept"]) == ("a", 4)
+    assert sorted(task["map_index"] for task in run.tasks() if task["task_id"] == "write") == [0, 1]
 
     run = airflow.client.trigger("puffer_exclude", corpus="excluded", name="notice", lift=True, ask=False)
     assert run.wait() == "success"

@@ -1,13 +1,18 @@
 """One embedded Airflow for all tests. Forms list the corpora when a DAG is parsed, so each is named here."""
 
 import json
+import re
+import shutil
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 
 from puffer_core import Corpus
 from puffer_core.airflow.client import DagRun, wait_until
 from puffer_core.airflow.config import load_config
 from puffer_core.airflow.embedded import EmbeddedAirflow
+
+HAS_NOTES = not version("apache-airflow-core").startswith("3.3.")
 
 CONFIG = """
 poll_seconds = 2
@@ -16,7 +21,7 @@ retry_seconds = 1
 retries = 2
 maintenance_schedule = ""
 queues = {{ sign = "gpu" }}
-pools = {{ sign = "signing", write = "writing" }}
+pools = {{ sign = "signing", compact = "merging" }}
 
 [corpora.ingested]
 url = "corpora/ingested"
@@ -35,6 +40,13 @@ watch = false
 [corpora.excluded]
 url = "corpora/excluded"
 landing = "landing/excluded"
+watch = false
+min_tasks = 2
+
+[corpora.faulty]
+url = "{bucket}/faulty"
+landing = "{bucket}/faulty-landing"
+connection = "faulty_store"
 watch = false
 
 [corpora.maintained]
@@ -70,7 +82,8 @@ with DAG("consumer", schedule=[corpus_asset("watched")]):
 
 
 class Airflow(EmbeddedAirflow):
-    def __init__(self, home, s3):
+    def __init__(self, home, s3, proxy):
+        """The corpus `faulty` reaches `s3` through `proxy`, and waits out no fault by itself."""
         (home / "dags").mkdir()
         (home / "dags" / "consumer.py").write_text(CONSUMER)
         (home / "puffer.toml").write_text(CONFIG.format(bucket=s3.new_url()))
@@ -78,6 +91,13 @@ class Airflow(EmbeddedAirflow):
             "CORPUS_STORE": {"conn_type": "aws", "login": s3.key, "password": s3.secret}
             | {"extra": {"endpoint_url": s3.endpoint}},
             "LANDING_STORE": {"conn_type": "generic", "extra": {"storage_options": s3.options}},
+            "FAULTY_STORE": {"conn_type": "aws", "login": s3.key, "password": s3.secret}
+            | {
+                "extra": {
+                    "endpoint_url": proxy.options["endpoint_url"],
+                    "storage_options": {"outage_seconds": 0},
+                }
+            },
         }
         environment = {f"AIRFLOW_CONN_{name}": json.dumps(value) for name, value in connections.items()}
         environment |= {"PYTHONPATH": str(Path(__file__).parents[2]), "AWS_EC2_METADATA_DISABLED": "true"}
@@ -89,7 +109,7 @@ class Airflow(EmbeddedAirflow):
         users = "admin:admin,reader:viewer,guest:"  # guest has no role
         environment["AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS"] = users
         super().__init__(home, environment=environment)
-        self.s3, self.corpora = s3, load_config(self.config).corpora
+        self.s3, self.proxy, self.corpora = s3, proxy, load_config(self.config).corpora
 
     def start(self):
         super().start()
@@ -124,25 +144,56 @@ class Airflow(EmbeddedAirflow):
         config = self.corpora[name]
         return Corpus(config.url, self.s3.options, rule=config.wanted_rule, fanout=config.fanout)
 
+    def emptied(self, name):
+        """A local corpus and its landing folder, without what other tests left there."""
+        config = self.corpora[name]
+        for folder in (config.url, config.landing):
+            shutil.rmtree(folder, ignore_errors=True)
+        return self.corpus(name), Path(config.landing)
+
     def events(self, run: DagRun):
         """The extras of the Asset events that a run emitted."""
         query = {"source_dag_id": run.dag_id, "source_run_id": run.id}
         return [event["extra"] for event in self.client.listing("assets/events", "asset_events", **query)]
 
-    def assert_logs(self, run: DagRun, task_id, words):
-        """In any try of the task. Its log may still be written after its state is."""
+    def logged(self, run: DagRun, task_id):
+        """The records of every try of the task, so far."""
         folder = self.home / f"logs/dag_id={run.dag_id}/run_id={run.id}/task_id={task_id}"
+        files = sorted(folder.rglob("*.log"))
+        return [json.loads(line) for file in files for line in file.read_bytes().split(b"\n")[:-1]]
 
-        def is_logged():
-            whole = [line for file in folder.rglob("*.log") for line in file.read_bytes().split(b"\n")[:-1]]
-            return any(words in json.loads(line)["event"] for line in whole)
-
-        wait_until(f"{words!r} in {folder}", is_logged)
+    def assert_logs(self, run: DagRun, task_id, words):
+        """A task's log may still be written after its state is."""
+        wait_until(
+            f"{words!r} in the log of {task_id}",
+            lambda: any(words in record["event"] for record in self.logged(run, task_id)),
+        )
 
 
 def states(run: DagRun):
     """Of each task; for a mapped one, of its last instance."""
     return {task["task_id"]: task["state"] for task in run.tasks()}
+
+
+def outcome(run: DagRun, task_id, key="outcome"):
+    """What the task said of the run. Where Airflow has notes, the run's must end with it."""
+    path = f"{run.path}/taskInstances/{task_id}/xcomEntries/{key}"
+    said = run.client.call("GET", path, map_index=-1)["value"]
+    if HAS_NOTES:
+        shown = re.sub(r"\\(.)|`|^- ", r"\1", run.details()["note"], flags=re.MULTILINE)
+        assert " ".join(shown.split()).endswith(" ".join(said.split()))
+    return said
+
+
+def question(run: DagRun, task_id="approve"):
+    wait_until("the question", lambda: states(run).get(task_id) == "awaiting_input")
+    return run.client.call("GET", f"{run.path}/taskInstances/{task_id}/-1/hitlDetails")
+
+
+def answer(run: DagRun, option, task_id="approve"):
+    question(run, task_id)
+    body = {"chosen_options": [option], "params_input": {}}
+    run.client.call("PATCH", f"{run.path}/taskInstances/{task_id}/-1/hitlDetails", body)
 
 
 def clear(run: DagRun, *task_ids, downstream=True):

@@ -1,145 +1,145 @@
-"""The tasks of a change that waits for a person: a withdrawal, an exclusion, or the lifting of one."""
+"""The tasks of a change that waits for a person: a withdrawal, an exclusion, a lifting or a reordering."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
-import msgspec
-from airflow.providers.standard.operators.hitl import request_input
 from airflow.sdk import Param, task
-from airflow.sdk.exceptions import AirflowSkipException
 from msgspec.structs import replace
 
-from puffer_core import summaries
 from puffer_core.airflow.config import Config
-from puffer_core.airflow.runs import Run, as_markdown, engine_errors, log, log_lines
+from puffer_core.airflow.endings import explained, nothing_changed
+from puffer_core.airflow.runs import conclude, log_lines
 from puffer_core.airflow.scheduling import placement
-from puffer_core.airflow.tasks.stages import Json, stage_tasks, ticket_from
-from puffer_core.errors import ConflictError, InputError
+from puffer_core.airflow.tasks.aftermath import commits_since_start, skip_needless_aftermath
+from puffer_core.airflow.tasks.asking import Answer, Asking, Question
+from puffer_core.airflow.tasks.requests import Action, Request, differences, takes_more
+from puffer_core.airflow.tasks.stages import Json, Share, hand_on, stage_tasks, ticket_from
+from puffer_core.airflow.wording import unchanged
+from puffer_core.errors import ConflictError, InputError, SupersededError
 from puffer_core.execution import driver, scheduled
-from puffer_core.operations.exclude import Exclude, Lift
-from puffer_core.operations.withdraw import Withdraw
-from puffer_core.options import ExcludeOptions, LiftOptions, WithdrawOptions, names
-from puffer_core.results import ExcludeReport, LiftReport, WithdrawReport
 from puffer_core.stages.pipelines import RECONCILE
 
 APPROVAL = {
     "ask": Param(True, "Wait until a person approves the preview.", type="boolean", title="Ask first")
 }
 LIFTING = {"lift": Param(False, "End the exclusion of this name instead.", type="boolean", title="Lift")}
-APPROVE, REJECT = "Approve", "Reject"
-
-Action = Literal["withdraw", "exclude"]
-
-
-class _Request(NamedTuple):
-    """What a run's form asks for."""
-
-    title: str
-    operation_type: Callable[..., driver.Operation[Any]]
-    options_type: type[Any]
-    report_type: type[Any]
-    lines: Callable[[Any], Iterable[str]]
-
-    @classmethod
-    def of(cls, run: Run, action: Action) -> "_Request":
-        if action == "exclude" and run.params["lift"]:
-            return cls(
-                f"Lift {run.params['name']} in {run.name}",
-                Lift,
-                LiftOptions,
-                LiftReport,
-                summaries.lift_lines,
-            )
-        if action == "exclude":
-            title = f"Exclude {run.params['name']} from {run.name}"
-            return cls(title, Exclude, ExcludeOptions, ExcludeReport, summaries.exclude_lines)
-        options = run.options(WithdrawOptions)
-        releases = ", ".join(names(options.release) + names(options.matching))
-        title = f"Block {releases} in {run.name}" if options.block else f"Withdraw {releases} from {run.name}"
-        return cls(
-            title,
-            Withdraw,
-            WithdrawOptions,
-            WithdrawReport,
-            lambda report: summaries.withdraw_lines(report, options.block),
-        )
-
-    def operation(self, run: Run, dry_run: bool = False) -> driver.Operation[Any]:
-        options = run.options(self.options_type, dry_run=dry_run or run.params["dry_run"], run_id=run.id)
-        return self.operation_type(run.corpus.session(), options)
-
-    def reported(self, operation: driver.Operation[Any], report: Any) -> Json:
-        log_lines(self.lines(report))
-        session = operation.session
-        plain: Json = replace(
-            report, seconds=report.seconds | session.monitor.seconds, traffic=session.traffic
-        ).to_dict()
-        return plain
 
 
 def approved_change(config: Config, action: Action) -> Any:
     """Returns the task that commits. It is called `action`, and its XCom is the run's report."""
     placed = placement(config, "withdraw")
-    previewed: Any = preview.override(**placed)(action)
-    ticket: Any = plan.override(**placed)(action)
-    report = commit.override(task_id=action, **placed)(action, ticket)
-    approve(action, previewed) >> ticket
-    stage_tasks(config, RECONCILE, ticket, placed_as="withdraw") >> report
-    return report
+
+    def committing(**arguments: Any) -> Any:
+        return Asking(task_id=action, function=commit, arguments=arguments, **placed).output
+
+    previewed = {"action": action, "previewed": preview.override(**placed)(action)}
+    planned: Any = plan.override(**placed)(action)
+    Asking(task_id="approve", function=approve, arguments=previewed) >> planned
+    return stage_tasks(config, RECONCILE, planned, committing, placed_as="withdraw", action=action)
 
 
 @task(multiple_outputs=False)
-@engine_errors
+@explained
 def preview(action: Action) -> Json:
     """Says what would go and what would come back. The run then holds only for what it previewed."""
-    request = _Request.of(run := Run(), action)
-    run.begin(request.title)
-    operation = request.operation(run, dry_run=True)
-    report = request.reported(operation, driver.run(operation))
-    if not run.params["dry_run"]:
-        if report.get("missing_inputs"):
-            raise InputError("Restoring needs the inputs listed above. Set inputs_at, or turn restore off.")
-        if (
-            (report.get("receipt") or report).get("needs_confirming")
-            and report["outcome"] != "unchanged"
-            and not run.params["confirm"]
-        ):
-            raise ConflictError("This would erase a large share of the corpus. Turn confirm on to go ahead.")
-    return report
-
-
-@task
-@engine_errors
-def approve(action: Action, previewed: Json) -> None:
-    """Skips the change unless it is approved. It holds no worker while it waits."""
-    request = _Request.of(run := Run(), action)
-    report = msgspec.convert(previewed, request.report_type)
-    if run.params["dry_run"]:
-        raise AirflowSkipException("This is a dry run. The preview task has its report.")
-    if run.params["ask"] and report.outcome != "unchanged":
-        lines = [*request.lines(report), f"Reason: {report.reason or 'none given'}"]
-        answer = request_input(
-            subject=f"{request.title}?", body=as_markdown(lines), options=[APPROVE, REJECT]
+    request = Request.of(action)
+    request.run.begin()
+    form, operation = request.run.params, request.operation(dry_run=True)
+    with _failing_if_overtaken(request):
+        report = driver.run(operation)
+    is_proposal = not form["dry_run"] and report.outcome != "unchanged"
+    log_lines(request.proposal(report) if is_proposal else request.lines(report))
+    plain = _measured(operation, report)
+    if is_proposal and (missing := plain.get("missing_inputs")):
+        raise InputError(
+            f"Restoring needs inputs that are gone or changed, such as {missing[0]!r}. "
+            "Say where they are in “Inputs at”, or turn “Restore” off."
         )
-        log.info("%s: %s", answer["responded_by_user"], answer["chosen_options"])
-        if answer["chosen_options"] != [APPROVE]:
-            raise AirflowSkipException("It was rejected.")
+    if is_proposal and (plain.get("receipt") or plain).get("needs_confirming") and not form["confirm"]:
+        raise ConflictError(
+            f"This would erase {plain['excluded']:,} kept documents, a large share of the corpus. "
+            "Turn on “Confirm” to go ahead."
+        )
+    return plain
+
+
+@explained
+def approve(action: Action, previewed: Json, answer: Answer | None) -> Json | None:
+    """Skips the change unless it is approved. Its XCom says who approved what."""
+    request = Request.of(action)
+    report = request.report(previewed)
+    if request.run.params["dry_run"]:
+        raise nothing_changed(*request.lines(report))
+    if not request.run.params["ask"] or report.outcome == "unchanged":
+        return None
+    if answer is None:
+        raise Question(f"{request.title}?", list(request.proposal(report)), previewed)
+    if not answer.is_yes:
+        raise nothing_changed(f"{answer.by} rejected it.")
+    conclude([f"Approved by {answer.by}."])
+    return answer._asdict()
 
 
 @task(multiple_outputs=False)
-@engine_errors
-def plan(action: Action) -> Json:
+@explained
+def plan(action: Action) -> list[Share]:
     """Finds where the change starts, and sizes the stages."""
-    request = _Request.of(run := Run(), action)
-    return scheduled.plan(request.operation(run), run.config.min_tasks).to_dict()
+    request = Request.of(action)
+    with _failing_if_overtaken(request):
+        return hand_on(scheduled.plan(request.operation(), request.run.config.min_tasks), action)
 
 
-@task(multiple_outputs=False)
-@engine_errors
-def commit(action: Action, ticket: Json) -> Json:
-    """Makes the change in one commit, and brings the published files into line with it."""
-    request = _Request.of(run := Run(), action)
-    operation = request.operation(run)
-    report = scheduled.commit(operation, ticket_from(ticket))
-    scheduled.publish(operation, ticket_from(ticket))
-    return request.reported(operation, report)
+@explained
+def commit(action: Action, ticket: Json, answer: Answer | None) -> Json:
+    """Makes the change in one commit, and publishes it. If it has grown since its approval, it asks again."""
+    request, planned = Request.of(action), ticket_from(ticket)
+    operation = request.operation()
+    if answer and not answer.is_yes:
+        scheduled.abandon(operation.session, planned)
+        raise nothing_changed(f"It would now take out more than was approved, and {answer.by} rejected that.")
+    first = request.run.context["ti"].xcom_pull("approve")
+    approval = answer or (Answer(**first) if first else None)
+
+    def ask_if_grown(_: object, report: Any) -> None:
+        if approval and takes_more(approval.shown, now := report.to_dict()):
+            lines = ["The corpus has changed, and this would now take out more than was approved."]
+            lines += [*differences(approval.shown, now), *request.proposal(report)]
+            raise Question(f"{request.title}, though it now takes out more?", lines, now)
+
+    operation.before_commit = ask_if_grown
+    with _failing_if_overtaken(request):
+        report = scheduled.commit_once(operation, planned, request.report_type)
+    scheduled.publish(operation, planned)
+    conclude(_outcome(request, report, approval))
+    skip_needless_aftermath(request.run)
+    return _measured(operation, report)
+
+
+@contextmanager
+def _failing_if_overtaken(request: Request) -> Iterator[None]:
+    """A takedown that did not happen must not be green. A run that did it, and is cleared, is skipped."""
+    try:
+        yield
+    except SupersededError as error:
+        if any(one.run_id == request.run.id for one in commits_since_start(request.run)):
+            raise
+        raise ConflictError(f"Nothing changed. {error} Start a new run if it is still wanted.") from None
+
+
+def _outcome(request: Request, report: Any, approval: Answer | None) -> list[str]:
+    headline, *details = request.lines(report)
+    if report.outcome == "unchanged":
+        return [unchanged(headline)]
+    if approval is None:
+        return [headline, *details]
+    changes = differences(approval.shown, report.to_dict())
+    since = " The corpus changed after the preview:" if changes else ""
+    return [headline, *details, f"Approved by {approval.by}.{since}", *changes]
+
+
+def _measured(operation: driver.Operation[Any], report: Any) -> Json:
+    session = operation.session
+    seconds = report.seconds | session.monitor.seconds
+    plain: Json = replace(report, seconds=seconds, traffic=session.traffic).to_dict()
+    return plain

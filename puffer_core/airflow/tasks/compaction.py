@@ -6,8 +6,9 @@ from airflow.sdk import task
 from airflow.sdk.exceptions import AirflowSkipException
 
 from puffer_core.airflow.config import Config
-from puffer_core.airflow.runs import Run, engine_errors, log
-from puffer_core.airflow.tasks.stages import Json, stage_tasks, ticket_from
+from puffer_core.airflow.endings import explained
+from puffer_core.airflow.runs import Run, log
+from puffer_core.airflow.tasks.stages import Json, Share, hand_on, stage_tasks, ticket_from
 from puffer_core.execution import scheduled
 from puffer_core.execution.budget import Budget
 from puffer_core.operations.compact import Compact
@@ -18,25 +19,24 @@ from puffer_core.summaries import counted
 
 def compaction(config: Config, corpus: str | None = None) -> tuple[Any, Any]:
     """Its first task, which skips the rest unless a tier is full, and its last."""
-    ticket: Any = plan_compaction(corpus)
-    committed = commit_compaction(ticket, corpus)
-    stage_tasks(config, COMPACT, ticket, corpus) >> committed
-    return ticket, committed
+    planned = plan_compaction(corpus)
+    return planned, stage_tasks(config, COMPACT, planned, commit_compaction, corpus=corpus)
 
 
 @task(multiple_outputs=False)
-@engine_errors
-def plan_compaction(corpus: str | None) -> Json:
+@explained
+def plan_compaction(corpus: str | None) -> list[Share]:
     run = Run(corpus)
-    ticket = scheduled.plan(_compact(run), run.config.min_tasks) if run.corpus.exists() else None
+    is_possible = not run.params.get("dry_run") and run.corpus.exists()
+    ticket = scheduled.plan(_compact(run), run.config.min_tasks) if is_possible else None
     if not ticket or not ticket.attempt:
         raise AirflowSkipException("No tier is full.")
-    return ticket.to_dict()
+    return hand_on(ticket, "commit_compaction")
 
 
 @task
-@engine_errors
-def commit_compaction(ticket: Json, corpus: str | None) -> int:
+@explained
+def commit_compaction(ticket: Json, corpus: str | None = None) -> int:
     compact = _compact(Run(corpus))
     merges = scheduled.commit(compact, ticket_from(ticket))
     scheduled.publish(compact, ticket_from(ticket))

@@ -7,13 +7,17 @@ from airflow.sdk import task
 from msgspec.structs import replace
 
 from puffer_core import summaries
-from puffer_core.airflow.landing import SEEN, require_as_seen
-from puffer_core.airflow.runs import Run, engine_errors, log, log_lines
-from puffer_core.airflow.tasks.stages import Json, ticket_from
-from puffer_core.errors import SupersededError
+from puffer_core.airflow.endings import explained
+from puffer_core.airflow.landing import fingerprint_in, require_as_seen
+from puffer_core.airflow.runs import Run, conclude, log
+from puffer_core.airflow.tasks.aftermath import skip_needless_aftermath
+from puffer_core.airflow.tasks.stages import Json, Share, hand_on, ticket_from
+from puffer_core.airflow.wording import unchanged
+from puffer_core.documents.discover import WILDCARD
+from puffer_core.errors import InputError, SupersededError
 from puffer_core.execution import scheduled
 from puffer_core.operations.ingest_report import ingest_report
-from puffer_core.options import IngestOptions
+from puffer_core.options import IngestOptions, locations
 from puffer_core.results import IngestReport
 from puffer_core.version import __version__
 
@@ -22,21 +26,25 @@ if TYPE_CHECKING:
 
 
 @task(multiple_outputs=False)
-@engine_errors
-def plan() -> Json:
+@explained
+def plan() -> list[Share]:
     """Pins the input files, and sizes the stages."""
     run = Run()
-    run.begin(f"Ingest {run.params['release']} into {run.name}")
-    ingest = _ingest(run)
-    if seen := (run.dag_run.conf or {}).get(SEEN):
-        require_as_seen(ingest.session, run.config, ingest.options.release, run.id, seen)
+    run.begin()
+    ingest, release = _ingest(run), run.params["release"]
+    if seen := fingerprint_in(run.dag_run.run_id, run.name, release):
+        require_as_seen(ingest.session, run.config, release, run.id, seen)
+    if WILDCARD.search(release) and not any(run.params["inputs"] or ()):
+        (folder,), sources = locations(ingest.options.inputs), ingest.session.sources
+        if not (sources.stat(folder) or sources.walk(folder)):
+            raise InputError(f"There is no folder {folder!r}. A name is no glob: put a glob in “Inputs”.")
     ticket, head = scheduled.plan(ingest, run.config.min_tasks), ingest.session.log.find_head()
     sizes = [file.source.size for file in ingest.listing.files]
     files = summaries.counted(len(sizes), "file")
-    log.info("%s: %s, %.1f MB. Tasks: %s", ingest.options.release, files, sum(sizes) / 1e6, ticket.tasks)
-    return ticket.to_dict() | {
+    log.info("%s: %s, %.1f MB. Tasks: %s", release, files, sum(sizes) / 1e6, ticket.tasks)
+    about = {
         "rule": msgspec.to_builtins(head.settings.rule) if head else None,
-        "release": ingest.options.release,
+        "release": release,
         "run_id": run.id,
         "files": len(sizes),
         "input_bytes": sum(sizes),
@@ -44,29 +52,30 @@ def plan() -> Json:
         "needs_gpu": run.keywords(IngestOptions).get("device") == "gpu",
         "code_version": __version__,
     }
+    return hand_on(ticket, "commit", about)
 
 
 @task(multiple_outputs=False)
-@engine_errors
+@explained
 def commit(ticket: Json) -> Json:
-    """Adds the release to the manifest."""
-    run = Run()
-    ingest = _ingest(run)
-    report = scheduled.commit(ingest, ticket_from(ticket))
-    if report.outcome == "unchanged" and report.run_id == run.id:  # an earlier try of this task did it
-        has_replaced = any(w.by.run_id == run.id for w in ingest.session.log.seen().withdrawals)
-        report = replace(report, outcome="replaced" if has_replaced else "ingested")
+    """Adds the release to the manifest. In a small run it first does the stages that were skipped."""
+    ingest = _ingest(Run())
+    report = scheduled.commit_once(ingest, ticket_from(ticket), IngestReport)
     log.info("%s: %s, at manifest version %d.", report.release, report.outcome, report.manifest_version)
-    return replace(report, created=ticket["created"], traffic=ingest.session.traffic).to_dict()
+    created = ticket["created"] and report.outcome != "unchanged"
+    return replace(report, created=created, traffic=ingest.session.traffic).to_dict()
 
 
 @task(multiple_outputs=False)
-@engine_errors
+@explained
 def publish(ticket: Json, committed: Json) -> Json:
     """Moves the kept rows into place. Its XCom is the run's report."""
-    ingest, report = _ingest(Run()), msgspec.convert(committed, IngestReport)
+    ingest, report = _ingest(run := Run()), msgspec.convert(committed, IngestReport)
     if not ingest.dry_run:
         session = ingest.session
+        was_cleared = run.dag_run.clear_number and run.context["ti"].try_number > 1
+        if was_cleared and scheduled.has_ended(session, ticket_from(ticket)):
+            report = replace(report, outcome="unchanged", restoration=None, displaced=0, created=False)
         scheduled.publish(ingest, ticket_from(ticket))
         release = (head := session.log.seen()).find(report.release)
         if release is None or release.commit != report.commit or release.blocked:
@@ -76,7 +85,9 @@ def publish(ticket: Json, committed: Json) -> Json:
         kept = {"restoration": report.restoration, "displaced": report.displaced, "created": report.created}
         current = ingest_report(session, head, release, report.outcome)
         report = replace(current, **kept, traffic=report.traffic.plus(session.traffic))
-    log_lines(summaries.ingest_lines(report))
+    lines = list(summaries.ingest_lines(report, ingest.restore))
+    conclude([unchanged(lines[0]), *lines[1:]] if report.outcome in ("unchanged", "dry_run") else lines)
+    skip_needless_aftermath(run)
     return report.to_dict()
 
 

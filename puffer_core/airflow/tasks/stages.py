@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from airflow.sdk import chain, task
+from airflow.sdk import TriggerRule, chain, get_current_context, task
+from msgspec.structs import replace
 
 from puffer_core.airflow.config import Config
-from puffer_core.airflow.runs import Run, engine_errors, log
+from puffer_core.airflow.endings import explained, skip_tasks
+from puffer_core.airflow.runs import Run, log
 from puffer_core.airflow.scheduling import placement
 from puffer_core.execution import scheduled
 from puffer_core.execution.job import Step
@@ -16,39 +18,70 @@ from puffer_core.rule import Rule
 from puffer_core.signatures import open_signer
 
 Json = dict[str, Any]
+Share = tuple[int, int]  # a task's number, and how many tasks its stage has
 
+TICKET = "ticket"  # the key of the plan's XCom
 MOST_DIGESTS = 100  # in a task's XCom; the release's record has them all
 
 
 def stage_tasks(
-    config: Config, pipeline: Sequence[Step], ticket: Any, corpus: str | None = None, placed_as: str = ""
+    config: Config, pipeline: Sequence[Step], planned: Any, commit: Any, placed_as: str = "", **given: Any
 ) -> Any:
-    """Returns the last. With `placed_as`, all of them take that entry of the config's queues and pools."""
-    shares: dict[str, Any] = {}
-    tasks = []
+    """The tasks from a plan that ends in `hand_on` to `commit`, which is given the ticket and `given`.
+
+    With `placed_as`, all stages take that entry of the config's queues and pools.
+    """
+    ticket, shares, tasks = planned[TICKET], {pipeline[0].cut: planned}, []
     for name, cut in pipeline:
         placed = task(task_id=name, multiple_outputs=False, **placement(config, placed_as or name))(
             _run_share
         )
-        given: Json = {
+        arguments: Json = {
             "pipeline": [step.name for step in pipeline],
             "stage": name,
             "ticket": ticket,
-            "corpus": corpus,
+            "corpus": given.get("corpus"),
         }
         if cut and cut not in shares:
             shares[cut] = split.override(task_id=f"split_{cut}")(ticket, name)
         tasks.append(
-            placed.partial(**given).expand(share=shares[cut]) if cut else placed(**given, share=(0, 1))
+            placed.partial(**arguments).expand(share=shares[cut])
+            if cut
+            else placed(**arguments, share=(0, 1))
         )
-    chain(*tasks)
-    return tasks[-1]
+    committed = commit(ticket=ticket, **given)
+    committed.operator.trigger_rule = TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS
+    chain(*tasks, committed)
+    tasks[0] >> committed  # for when the stages between them are skipped
+    return committed
+
+
+def hand_on(ticket: Ticket, committer: str, about: Json | None = None) -> list[Share]:
+    """Ends a plan: passes the ticket on, and returns the shares of the first stage.
+
+    Starting a task costs more than a stage of a small run does. So the task `committer` runs those stages
+    itself, unless one has another queue or pool. Signing always has a task, since it may need a GPU.
+    """
+    context: Any = get_current_context()
+    planner = context["task"]
+    group, stages = planner.task_group, [name for name in ticket.tasks if name != "sign"]
+    tasks = [planner.dag.get_task(group.child_id(name)) for name in (*stages, committer)]
+    if ticket.is_small and len({(one.queue, one.pool) for one in tasks}) == 1:
+        ticket = replace(ticket, folded=tuple(stages))
+        splits = [name for name in planner.downstream_task_ids if name.startswith(group.child_id("split_"))]
+        skip_tasks([*splits, *map(group.child_id, stages)])
+        log.info("This run is small, so %s also does these stages: %s.", committer, ", ".join(stages))
+    context["ti"].xcom_push(TICKET, ticket.to_dict() | (about or {}))
+    return _shares(next(iter(ticket.tasks.values())))
 
 
 @task
-def split(ticket: Json, stage: str) -> list[tuple[int, int]]:
-    """One share for each task that the plan gives `stage`. Airflow maps only over a whole return value."""
-    count = ticket["tasks"][stage]
+def split(ticket: Json, stage: str) -> list[Share]:
+    """Airflow maps only over a whole return value, so the plan's own can serve only one way of cutting."""
+    return _shares(ticket["tasks"][stage])
+
+
+def _shares(count: int) -> list[Share]:
     return [(number, count) for number in range(count)]
 
 
@@ -56,10 +89,8 @@ def ticket_from(plain: Json) -> Ticket:
     return msgspec.convert(plain, Ticket)
 
 
-@engine_errors
-def _run_share(
-    pipeline: list[str], stage: str, ticket: Json, corpus: str | None, share: tuple[int, int]
-) -> Json:
+@explained
+def _run_share(pipeline: list[str], stage: str, ticket: Json, corpus: str | None, share: Share) -> Json:
     from puffer_core.stages.jobs import job_type_of
 
     run, (number, count), signs = Run(corpus), share, stage == "sign"

@@ -1,29 +1,52 @@
 """The tasks that look after a corpus."""
 
-from airflow.sdk import TriggerRule, task
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from airflow.sdk import TriggerRule, get_current_context, task
 from airflow.sdk.exceptions import AirflowSkipException
 
 from puffer_core import summaries
-from puffer_core.airflow.runs import Run, engine_errors, log_lines
+from puffer_core.airflow.config import load_config
+from puffer_core.airflow.endings import Refusal, explained, skip_tasks
+from puffer_core.airflow.notes import note_as_it_stands, note_start, task_states
+from puffer_core.airflow.runs import Run, conclude, log_lines
+from puffer_core.airflow.tasks.aftermath import emit_event
 from puffer_core.airflow.tasks.stages import Json
 from puffer_core.errors import DamageError
 from puffer_core.options import GcOptions, RepairOptions
+from puffer_core.results import CheckReport, GcReport, RepairReport
+
+_MOST_NAMED = 3
 
 
 @task(multiple_outputs=False)
-@engine_errors
+@explained
 def repair(corpus: str) -> Json:
     """What it cannot repair holds up no other task: `check` fails the run for it."""
+    note_start()
     run = _run_on(corpus)
     options = run.options(RepairOptions, quality_function=run.scorer)
     report = run.corpus.repair(**vars(options))
     log_lines(summaries.repair_lines(report))
+    if not _rewritten(report):
+        skip_tasks([f"{corpus}.announce"])
     return report.to_dict()
+
+
+@task
+@explained
+def announce(corpus: str, repaired: Json) -> None:
+    report = msgspec.convert(repaired, RepairReport)
+    if not (changed := _rewritten(report)):
+        raise AirflowSkipException("No published file was repaired.")
+    emit_event(Run(corpus), "repair", report.manifest_version, changed, {})
 
 
 # Compaction, which comes before it, is skipped unless a tier is full.
 @task(multiple_outputs=False, trigger_rule=TriggerRule.NONE_FAILED)
-@engine_errors
+@explained
 def gc(corpus: str) -> Json:
     run = _run_on(corpus)
     report = run.corpus.gc(**run.keywords(GcOptions))
@@ -32,13 +55,52 @@ def gc(corpus: str) -> Json:
 
 
 @task(multiple_outputs=False)
-@engine_errors
+@explained
 def check(corpus: str) -> Json:
     report = _run_on(corpus).corpus.check()
-    log_lines(summaries.check_lines(report))
+    *problems, verdict = summaries.check_lines(report)
+    log_lines(problems)
     if not report.ok:
-        raise DamageError(f"Corpus {corpus} has {summaries.counted(len(report.problems), 'problem')}.")
+        count = summaries.counted(len(problems), "problem")
+        raise DamageError(
+            f"Repair has left {count} in {corpus}: {summaries.first_of(problems, _MOST_NAMED)}."
+        )
+    log_lines([verdict])
     return report.to_dict()
+
+
+@task(trigger_rule=TriggerRule.ALL_DONE)
+def summarise() -> None:
+    """Puts every corpus's outcome in the run's note."""
+    context: Any = get_current_context()
+    chosen = context["params"]["corpus"]
+    names = [chosen] if chosen else load_config().corpora
+    conclude(lines := [f"{name}: {' '.join(_outcome(context['ti'], name))}" for name in names])
+    if note_as_it_stands(lines):
+        raise Refusal(1)  # Airflow takes a run's state from its last task
+
+
+def _outcome(own: Any, corpus: str) -> Iterator[str]:
+    repaired, merges, collected, checked = (
+        own.xcom_pull(f"{corpus}.{name}") for name in ("repair", "commit_compaction", "gc", "check")
+    )
+    if repaired is None:
+        is_new = task_states()[f"{corpus}.repair"] == "skipped"
+        yield "Nothing has been ingested yet." if is_new else "Its repair did not finish."
+    elif problems := repaired["repaired"]:
+        yield f"Repaired {summaries.counted(len(problems), 'problem')}."
+    if merges:
+        yield f"Committed {summaries.counted(merges, 'merge')}."
+    if collected:
+        yield from summaries.gc_lines(msgspec.convert(collected, GcReport))
+    if checked:
+        yield from summaries.check_lines(msgspec.convert(checked, CheckReport))
+
+
+def _rewritten(report: RepairReport) -> list[str]:
+    """The releases whose published files it changed."""
+    kinds = ("published", "owed", "excluded")
+    return sorted({one.release for one in report.repaired if one.kind in kinds and one.release})
 
 
 def _run_on(corpus: str) -> Run:
