@@ -157,6 +157,7 @@ def test_the_dags_parse_on_the_example_without_storage_or_the_engine(tmp_path):
         "puffer_exclude",
         "puffer_ingest",
         "puffer_maintain",
+        "puffer_reorder",
         "puffer_watch",
         "puffer_withdraw",
     ]
