@@ -3,8 +3,6 @@
 python -m benchmarks.buckets [--documents 1000000]
 """
 
-from collections import Counter
-
 import numpy as np
 
 from benchmarks.common import header, parser_with, row, scratch, stage_times, timed
@@ -44,7 +42,7 @@ def main() -> None:
             seconds / unrelated,
             report.kept,
             report.crowded_keys,
-            stage_times(Counter(report.seconds)),
+            stage_times(report.seconds),
         )
 
 

@@ -1,9 +1,9 @@
 """What exclusions and priorities cost, beside a plain ingest of the same releases.
 
-    python -m benchmarks.changes LARGE EVALS [--repeats 3]
+    python -m benchmarks.changes [--corpus FOLDER | --scale 1] [--evals FOLDER] [--repeats 3]
 
-LARGE is what `yardstick.py large` makes: releases of Parquet files with `id`, `url` and `text`.
-EVALS has benchmarks as JSON Lines, as for `benchmarks.passages`.
+The text is that of `benchmarks.headline`. A corpus of your own needs the columns `url` and `text`.
+--evals has benchmarks as JSON Lines, as for `benchmarks.passages`. Without it, the items are generated.
 """
 
 import shutil
@@ -13,36 +13,29 @@ from statistics import median
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.common import header, ingest_all, parser_with, releases_in, row, scratch, timed
-from benchmarks.passages import inputs
+from benchmarks.additions import write_hundredth, write_urls
+from benchmarks.common import header, ingest_all, parser_with_corpus, releases_in, row, scratch, timed
+from benchmarks.inputs import CRAWL, chosen_inputs
+from benchmarks.passages.inputs import generated_items, read_evals
 from puffer_core import Corpus
 
 LISTED, PRESENT = 1_000_000, 300
+ITEMS = 15_000
 
 
-def write_list(path: Path, files: list[str]) -> Path:
-    """Those that are present lie in the two `files`."""
-    present = [pq.read_table(file, columns=["url"])["url"][: PRESENT // 2].to_pylist() for file in files]
-    absent = (f"https://s{at % 997}.example/absent-{at}" for at in range(LISTED - PRESENT))
-    path.write_text("\n".join([*present[0], *present[1], *absent]))
-    return path
+def urls_in(files: list[str]) -> list[str]:
+    columns = (pq.read_table(file, columns=["url"])["url"] for file in files)
+    return [url for column in columns for url in column[: PRESENT // len(files)].to_pylist()]
 
 
-def write_hundredth(path: Path, files: list[Path], documents: int) -> Path:
-    """Half of it repeats rows of one file, and half is new."""
-    texts = pq.read_table(files[0], columns=["text"])["text"][: documents // 200].to_pylist()
-    pq.write_table(pa.table({"text": texts + [one[::-1] for one in texts]}), path, compression="zstd")
-    return path
-
-
-def one_round(releases: list[Path], items: list[str]) -> dict[str, float]:
-    files, seconds = sorted(releases[0].glob("*.parquet")), {}
+def one_round(inputs: Path, items: list[str]) -> dict[str, float]:
+    releases, seconds = releases_in(inputs), {}
     with scratch() as folder:
         corpus = Corpus(folder / "corpus")
         pq.write_table(pa.table({"text": items}), benchmark := folder / "items.parquet")
-        seconds["ingest"], _, ingested = timed(ingest_all, corpus, releases)
+        seconds["ingest"] = timed(ingest_all, corpus, releases).seconds
 
-        sample = write_hundredth(folder / "sample.parquet", files, ingested.documents)
+        sample = write_hundredth(folder / "sample.parquet", inputs)
         seconds["ingest 1% more"] = timed(corpus.ingest, sample, release="sample").seconds
         corpus.withdraw("sample")
         seconds["ingest it on top"], _, report = timed(corpus.ingest, sample, release="sample", priority=1)
@@ -55,7 +48,11 @@ def one_round(releases: list[Path], items: list[str]) -> dict[str, float]:
             for url in rewritten
         )
 
-        urls = write_list(folder / "urls.txt", corpus.files()[-2:])
+        urls = write_urls(
+            folder / "urls.txt",
+            urls_in([url for url in corpus.files() if "/sample/" not in url][-2:]),
+            LISTED,
+        )
         seconds["exclude a million URLs"], _, receipt = timed(
             corpus.exclude, name="x", values=urls, column="url"
         )
@@ -72,11 +69,13 @@ def one_round(releases: list[Path], items: list[str]) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = parser_with(__doc__, "large", "evals")
+    parser = parser_with_corpus(__doc__)
+    parser.add_argument("--evals", type=Path)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    items = [text for items in inputs.read_evals(options.evals) for item in items for text in item][:15_000]
-    rounds = [one_round(releases_in(options.large), items) for _ in range(options.repeats)]
+    sets = read_evals(options.evals) if options.evals else [generated_items(ITEMS // 2, 260)]
+    items = [text for items in sets for item in items for text in item][:ITEMS]
+    rounds = [one_round(chosen_inputs(options, CRAWL), items) for _ in range(options.repeats)]
     header("work", "median s", "share of the ingest")
     for name in rounds[0]:
         row(name, median(one[name] for one in rounds), median(one[name] / one["ingest"] for one in rounds))

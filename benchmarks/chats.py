@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.common import header, parser_with, row, scratch, timed
-from benchmarks.large_files import letters
+from benchmarks.generated import letters
 from puffer_core import Corpus
 
 MESSAGES = 6

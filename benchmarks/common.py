@@ -1,29 +1,37 @@
 """What the benchmarks share."""
 
 import argparse
-import json
 import os
 import resource
-import runpy
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from puffer_core import Corpus
+
+# Generated inputs are kept here for the next run.
+CACHE = Path(tempfile.gettempdir(), "puffer-benchmark-inputs")
+# Daft and Hugging Face would report their use over the network.
+NO_TELEMETRY = {"DO_NOT_TRACK": "1", "DAFT_ANALYTICS_ENABLED": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
 def parser_with(doc: str | None, *paths: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=doc, formatter_class=argparse.RawTextHelpFormatter)
     for name in paths:
         parser.add_argument(name, type=Path)
+    return parser
+
+
+def parser_with_corpus(doc: str | None) -> argparse.ArgumentParser:
+    either = (parser := parser_with(doc)).add_mutually_exclusive_group()
+    either.add_argument("--corpus", type=Path, help="real text: a folder of Parquet files for each release")
+    either.add_argument("--scale", type=float, default=1, help="multiplies the generated documents")
     return parser
 
 
@@ -60,7 +68,7 @@ def median_run(run: Callable[[], Timing], repeats: int, enough: float = float("i
     return sorted(runs, key=lambda one: one.seconds)[(len(runs) - 1) // 2]
 
 
-def _shown(cell: object) -> str:
+def shown(cell: object) -> str:
     if isinstance(cell, float):
         if 0 < cell < 0.001:
             return f"{cell:.4f}"
@@ -69,39 +77,43 @@ def _shown(cell: object) -> str:
 
 
 def row(*cells: object) -> None:
-    print("|", " | ".join(map(_shown, cells)), "|", flush=True)
+    print("|", " | ".join(map(shown, cells)), "|", flush=True)
 
 
 def header(*names: str) -> None:
     print(f"\n| {' | '.join(names)} |\n{'|---' * len(names)}|")
 
 
-def run_yardstick(script: Path, *arguments: object) -> dict:
-    with scratch() as folder:
-        return json.loads(subprocess.check_output([sys.executable, script, *map(str, arguments), folder]))
-
-
-def key_stream(script: Path, releases: int, documents: int) -> Iterator[np.ndarray]:
-    return runpy.run_path(str(script))["key_stream"](releases, documents)
-
-
 def releases_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.is_dir())
 
 
-class Ingested(NamedTuple):
-    documents: int
+def parquet_files(folder: Path) -> list[Path]:
+    """Of all its releases, in order."""
+    return sorted(folder.glob("*/*.parquet"))
+
+
+class Outcome(NamedTuple):
     kept: int
-    stages: Counter  # their seconds
+    seconds: Mapping[str, float] = {}  # by stage
 
 
-def ingest_all(corpus: Corpus, releases: list) -> Ingested:
-    reports = [corpus.ingest(release, release=os.path.basename(release)) for release in releases]
+def _together(reports: list) -> Outcome:
     stages = sum((Counter(report.seconds) for report in reports), Counter())
-    return Ingested(sum(r.documents for r in reports), sum(r.kept for r in reports), stages)
+    return Outcome(sum(report.kept for report in reports), stages)
 
 
-def stage_times(stages: Counter) -> str:
+def total(runs: Iterable[Timing]) -> Timing:
+    """Of runs whose results are outcomes or ingest reports."""
+    seconds, processor, reports = zip(*runs, strict=True)
+    return Timing(sum(seconds), sum(processor), _together(reports))
+
+
+def ingest_all(corpus: Corpus, releases: list, **options: object) -> Outcome:
+    return _together([corpus.ingest(one, release=os.path.basename(one), **options) for one in releases])
+
+
+def stage_times(stages: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {seconds:.2f}" for name, seconds in stages.items() if seconds >= 0.005)
 
 

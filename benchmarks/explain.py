@@ -1,9 +1,9 @@
 """How long `explain`, `report` and the Corpus page take on a large corpus.
 
-    python -m benchmarks.explain FOLDER [--releases 20] [--no-airflow]
+    python -m benchmarks.explain [--folder FOLDER] [--releases 20] [--no-airflow]
 
 Generates releases of a million short texts with UUIDs, and ingests those that FOLDER does not have yet.
-Twenty take 15 GB there, which is left for the next run.
+Twenty take 15 GB there, which is left for the next run. By default it lies under TMPDIR.
 """
 
 import statistics
@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.common import command_seconds, header, parser_with, row, timed
+from benchmarks.common import CACHE, command_seconds, header, parser_with, row, timed
 from benchmarks.generated import as_strings, spelled
 from puffer_core import Corpus
 
@@ -23,6 +23,7 @@ FILES, FILE_ROWS = 4, 250_000
 WORDS = 32
 COPIES = 0.3
 RUNS = 5
+FOLDER = CACHE / "large-corpus"
 
 
 def file_table(number: int, topics: list[np.ndarray]) -> pa.Table:
@@ -68,7 +69,8 @@ def measure_pages(home: Path, corpus: Corpus, pages: dict[str, str]) -> None:
 
 
 def main() -> None:
-    parser = parser_with(__doc__, "folder")
+    parser = parser_with(__doc__)
+    parser.add_argument("--folder", type=Path, default=FOLDER)
     parser.add_argument("--releases", type=int, default=20)
     parser.add_argument("--no-airflow", action="store_true")
     options = parser.parse_args()

@@ -1,6 +1,6 @@
 """Seeded inputs of any size, made without holding what came before."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +50,15 @@ def key_rows(first: int, documents: int) -> np.ndarray:
     keys, bands = hashed(np.arange(first, first + documents), 8), copies % 8
     keys[copies, bands] = hashed(topics[copies], 8)[np.arange(len(copies)), bands]
     return keys
+
+
+def key_stream(releases: int, documents: int) -> Iterator[np.ndarray]:
+    return (key_rows(number * documents, documents) for number in range(releases))
+
+
+def letters(size: int, seed: int) -> bytes:
+    """Random words, which no codec can shrink by much."""
+    return np.random.default_rng(seed).bytes(size).translate(b"abcdefghijklmnopqrstuvwxyz      " * 8)
 
 
 def short_texts(first: int, documents: int, words: int = 24) -> pa.Array:

@@ -1,13 +1,15 @@
-"""The index on the yardstick's key stream: ingest with durable commits, then withdrawing the fifth release.
+"""The index beside the published method's: ingest with durable commits, then withdrawing the fifth release.
 
-    python -m benchmarks.index YARDSTICK [--releases 40] [--documents 500000] [--fanout 16] [--skip-yardstick]
+    python -m benchmarks.index [--releases 40] [--documents 500000] [--fanout 16] [--skip-published]
 
-YARDSTICK is a script with the job `index` and the function `key_stream`; docs/performance.md describes it.
+Of the generated rows of band keys, 15% share one with an earlier row.
 """
 
 from collections import Counter
 
-from benchmarks.common import header, key_stream, parser_with, row, run_yardstick, scratch, stage_times, timed
+from benchmarks.common import header, parser_with, row, scratch, stage_times, timed
+from benchmarks.generated import key_stream
+from benchmarks.peers.isolation import measure
 from puffer_core import Corpus, Rule
 from puffer_core.stages.pipelines import ROUND
 
@@ -20,7 +22,7 @@ def ingest(folder, options, documents, left_out=None):
         0.0,
         Counter(),
     )
-    for number, keys in enumerate(key_stream(options.yardstick, options.releases, documents)):
+    for number, keys in enumerate(key_stream(options.releases, documents)):
         if number != left_out:
             took = timed(corpus.ingest_keys, keys, release=str(number))
             stages.update(took.result.seconds)
@@ -33,21 +35,21 @@ def screening(seconds):
 
 
 def main() -> None:
-    parser = parser_with(__doc__, "yardstick")
+    parser = parser_with(__doc__)
     parser.add_argument("--releases", type=int, default=40)
     parser.add_argument("--documents", type=int, default=500_000)
     parser.add_argument("--fanout", type=int)
-    parser.add_argument("--skip-yardstick", action="store_true")
+    parser.add_argument("--skip-published", action="store_true")
     options = parser.parse_args()
 
     def kept(corpus):
         return sum(release.kept for release in corpus.status().releases)
 
-    header("work", "seconds", "times the yardstick", "kept", "seconds by stage")
-    yardstick = float("nan")
-    if not options.skip_yardstick:
-        done = run_yardstick(options.yardstick, "index", options.releases, options.documents)
-        row("yardstick index", yardstick := done["seconds"], 1.0, done["kept"], "")
+    header("work", "seconds", "times as fast", "kept", "seconds by stage")
+    published = None
+    if not options.skip_published:
+        published = measure("published:keys", options.releases, options.documents)
+        row("the published method", published.seconds, 1.0, published.kept, "")
     withdrawals = []
     # The small corpus loads every kernel, and shows whether the commit depends on the size.
     for documents in (options.documents // 100, options.documents):
@@ -56,7 +58,8 @@ def main() -> None:
             before, took = kept(corpus), timed(corpus.withdraw, str(WITHDRAWN))
             withdrawals.append((documents, took.result.seconds, took.seconds))
             after = kept(corpus)
-    row("ingest_keys", seconds, yardstick / seconds, before, stage_times(stages))
+    row("ingest_keys", seconds, published.seconds / seconds if published else "", before, stage_times(stages))
+    assert not published or published.kept == before
     with scratch() as folder:
         replayed, replay, stages = ingest(folder, options, options.documents, left_out=WITHDRAWN)
         row("the same without the fifth release", replay, "", kept(replayed), stage_times(stages))

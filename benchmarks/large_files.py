@@ -8,36 +8,23 @@ Each input is generated, ingested by a process limited to 256 open files, and de
 
 import json
 import resource
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.common import header, parser_with, row, timed
+from benchmarks.common import header, parser_with, row
+from benchmarks.generated import letters
+from benchmarks.memory import command_with_peak
 from puffer_core.documents.compression import compress
 
 BUDGET = "1GB"
 OPEN_FILES = 256
 DOCUMENT_BYTES = 4_000
-INGEST = """
-import atexit, sys
-from benchmarks.memory import own_peak_megabytes
-from puffer_core.cli import main
-atexit.register(lambda: print(own_peak_megabytes(), file=sys.stderr))
-main()
-"""
-
-
-def letters(size: int, seed: int) -> bytes:
-    """Random words, which no codec can shrink by much."""
-    return np.random.default_rng(seed).bytes(size).translate(b"abcdefghijklmnopqrstuvwxyz      " * 8)
 
 
 def batches() -> Iterator[list[bytes]]:
@@ -104,11 +91,8 @@ def measure(make_inputs: Callable[[Path], None], scratch: Path) -> tuple:
     make_inputs(inputs)
     megabytes = sum(file.stat().st_size for file in inputs.iterdir()) // 10**6
     arguments = ["ingest", scratch / "corpus", inputs, "--release", "r1", "--memory", BUDGET, "--json"]
-    command = [sys.executable, "-c", INGEST, *map(str, arguments)]
-    seconds, processor, run = timed(subprocess.run, command, capture_output=True, text=True)
-    if run.returncode:
-        raise SystemExit(run.stderr)
-    report, peak = json.loads(run.stdout), int(run.stderr.split()[-1])
+    (seconds, processor, printed), peak = command_with_peak(*arguments)
+    report = json.loads(printed)
     return megabytes, report["documents"], report["kept"], seconds, processor / seconds, peak
 
 

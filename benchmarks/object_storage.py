@@ -1,8 +1,8 @@
 """The same releases into a local folder and into MinIO on loopback, and a small release into a large index.
 
-    python -m benchmarks.object_storage CORPUS [--history 20000000]
+    python -m benchmarks.object_storage [--corpus FOLDER | --scale 1] [--history 20000000]
 
-CORPUS holds one folder of Parquet files for each release; they are read from there. Needs `minio` on PATH.
+The text is 160 MB of generated pages, and is read from a local folder. Needs `minio` on PATH.
 """
 
 import asyncio
@@ -12,8 +12,9 @@ from unittest import mock
 
 from s3fs import S3FileSystem
 
-from benchmarks.common import header, ingest_all, parser_with, releases_in, row, scratch, timed
+from benchmarks.common import header, ingest_all, parser_with_corpus, releases_in, row, scratch, timed
 from benchmarks.generated import key_rows
+from benchmarks.inputs import Input, chosen_inputs
 from puffer_core import Corpus, Rule
 from tests.support.s3 import s3_server
 
@@ -59,10 +60,10 @@ def small_release(s3, documents):
 
 
 def main() -> None:
-    parser = parser_with(__doc__, "corpus")
+    parser = parser_with_corpus(__doc__)
     parser.add_argument("--history", type=int, default=20_000_000)
     options = parser.parse_args()
-    releases = releases_in(options.corpus)
+    releases = releases_in(chosen_inputs(options, Input()))
     with scratch() as folder, s3_server(folder) as s3:
         assert s3.is_minio, "minio is not on PATH"
         whole_corpus(s3, releases[:2], 0)

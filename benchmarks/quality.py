@@ -1,6 +1,6 @@
 """What each preset loses and what it leaves, by exact Jaccard: of real, drifting and templated pages.
 
-    python -m benchmarks.quality [FOLDER] [--presets default fineweb ...]
+    python -m benchmarks.quality [--corpus FOLDER] [--presets default fineweb ...]
 
 FOLDER holds one folder of Parquet files for each release, with a `text` column. Byte-identical copies are
 left out, since every rule finds them. The truth is exact Jaccard over 20-character shingles, the same for
@@ -8,7 +8,6 @@ every preset, and uses none of the product's hashing. It takes about 20 bytes of
 Without FOLDER, only the generated pages are measured.
 """
 
-import argparse
 import random
 import string
 import tempfile
@@ -21,6 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy import sparse
 
+from benchmarks.common import parser_with, releases_in
 from puffer_core import Corpus, Rule
 from puffer_core.reports.similarity import ExactSimilarity
 from puffer_core.rule import PRESETS
@@ -42,7 +42,7 @@ def hashed_shingles(text):
 def distinct_releases(folder: Path) -> list[list[str]]:
     seen: set[str] = set()
     releases = []
-    for release in sorted(path for path in folder.iterdir() if path.is_dir()):
+    for release in releases_in(folder):
         files = sorted(release.rglob("*.parquet"))
         texts = (text for file in files for text in pq.read_table(file, columns=["text"])["text"].to_pylist())
         releases.append([text for text in dict.fromkeys(texts) if text and text not in seen])
@@ -176,16 +176,15 @@ def print_table(rows: Iterator[list[str]]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path, nargs="?")
+    parser = parser_with(__doc__, "--corpus")
     parser.add_argument("--presets", nargs="*", default=list(PRESETS), choices=PRESETS)
     parser.add_argument("--thresholds", nargs="*", default=[0.7, 0.9], type=float, help="rules to add")
     options = parser.parse_args()
     rules = {name: Rule.preset(name) for name in options.presets}
     rules |= {"--chains": Rule(chains=True)}
     rules |= {f"--threshold {value}": Rule.from_options(threshold=value) for value in options.thresholds}
-    if options.folder:
-        print_table(corpus_rows(distinct_releases(options.folder), rules))
+    if options.corpus:
+        print_table(corpus_rows(distinct_releases(options.corpus), rules))
     print_table(corpus_rows(drifting_releases(), rules))
     print_table(template_rows(rules))
 

@@ -1,26 +1,25 @@
 """Time and peak memory with `memory="512MB"`, at full size and at a tenth of it.
 
     python -m benchmarks.scale [--cases releases one-release texts] [--sizes 0.1 1]
-                               [--yardstick SCRIPT --plot IMAGE]
+                               [--published] [--plot IMAGE]
 
 Each case runs in a process of its own. Making the input is left out of the time, not out of the memory.
 The largest takes 20 GB under TMPDIR.
 """
 
-import runpy
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.common import header, key_stream, parser_with, row, scratch, timed
-from benchmarks.generated import key_rows, short_texts, write_release
+from benchmarks.common import header, parser_with, row, scratch, timed
+from benchmarks.generated import key_rows, key_stream, short_texts, write_release
 from benchmarks.memory import in_own_process, own_peak_megabytes
 from puffer_core import Corpus, Rule
 
 MEMORY = "512MB"
 BATCH = 125_000
 CASES = {"releases": (100_000_000, 40), "one-release": (50_000_000, 1), "texts": (20_000_000, 4)}
-YARDSTICK = (20_000_000, 40)
+PUBLISHED = (20_000_000, 40)
 
 
 def ingest_keys(folder: Path, each: int, releases: int) -> Iterator[float]:
@@ -46,9 +45,11 @@ def ingest_texts(folder: Path, each: int, releases: int) -> Iterator[float]:
         yield timed(corpus.ingest, inputs, release=inputs.name, memory=MEMORY).seconds
 
 
-def ingest_by_yardstick(script: Path, folder: Path, each: int, releases: int) -> Iterator[float]:
-    index = runpy.run_path(str(script))["TieredIndex"](folder / "corpus" / "index")
-    for keys in key_stream(script, releases, each):
+def ingest_as_published(folder: Path, each: int, releases: int) -> Iterator[float]:
+    from benchmarks.peers.published import Index
+
+    index = Index(folder / "corpus")
+    for keys in key_stream(releases, each):
         yield timed(index.ingest, keys).seconds
 
 
@@ -77,7 +78,8 @@ def plot(curves: dict, image: Path) -> None:
 
 
 def main() -> None:
-    parser = parser_with(__doc__, "--yardstick", "--plot")
+    parser = parser_with(__doc__, "--plot")
+    parser.add_argument("--published", action="store_true", help="also run the published method's index")
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
     parser.add_argument("--sizes", nargs="+", type=float, default=[0.1, 1])
     options = parser.parse_args()
@@ -94,10 +96,11 @@ def main() -> None:
         in_own_process(measure, ingest, documents // 1000, releases)  # compiles the kernels
         for size in options.sizes:
             run(case, ingest, int(documents * size), releases)
-    if options.yardstick:
-        run("yardstick", partial(ingest_by_yardstick, options.yardstick), *YARDSTICK)
+    if options.published:
+        documents, releases = PUBLISHED
+        run("published", ingest_as_published, int(documents * max(options.sizes)), releases)
     if options.plot:
-        names = {"releases": "PUFFER, keys", "texts": "PUFFER, texts", "yardstick": "yardstick, keys"}
+        names = {"releases": "PUFFER, keys", "texts": "PUFFER, texts", "published": "published method, keys"}
         plot({label: curves[name] for name, label in names.items() if name in curves}, options.plot)
 
 

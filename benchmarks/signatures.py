@@ -1,23 +1,23 @@
 """Signing and verification on one core, beside Daft's MinHash and a tokenizer on its own.
 
-    python -m benchmarks.signatures CORPUS [--tokenizer NAME_OR_FILE]
+    python -m benchmarks.signatures [--corpus FOLDER | --scale 1] [--tokenizer NAME_OR_FILE]
 
-CORPUS is a folder with Parquet files somewhere in it that have a `text` column.
+The text is 160 MB of generated pages.
 """
 
-import argparse
 import os
 import time
 import timeit
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from benchmarks.common import NO_TELEMETRY, parquet_files, parser_with_corpus
+from benchmarks.inputs import Input, chosen_inputs
 from puffer_core import Rule
 from puffer_core.signatures import Signer, open_signer
 from puffer_core.signatures.buffers import packed
@@ -36,7 +36,7 @@ def least_seconds(work: Callable[[], object], clock: Callable[[], float] = time.
 
 
 def daft_seconds(texts: pa.ChunkedArray) -> float:
-    os.environ["DO_NOT_TRACK"] = "1"  # Daft would report its use over the network
+    os.environ |= NO_TELEMETRY
     import daft
 
     series = daft.Series.from_arrow(texts.cast(pa.large_string()).combine_chunks())
@@ -82,13 +82,10 @@ def nanoseconds_per_comparison(signer: Signer, similarity: float, probes: int, h
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("corpus", type=Path)
+    parser = parser_with_corpus(__doc__)
     parser.add_argument("--tokenizer", help="also time token shingles, with a Hugging Face name or file")
     arguments = parser.parse_args()
-    files = sorted(arguments.corpus.rglob("*.parquet"))
+    files = parquet_files(chosen_inputs(arguments, Input()))
     texts = pa.concat_tables(pq.read_table(file, columns=["text"]) for file in files)["text"]
 
     report_signing("Whole texts", texts)

@@ -1,12 +1,14 @@
 """How long a snapshot and labels take on a large corpus of short texts with ids, and in how much memory.
 
-    python -m benchmarks.training FOLDER [--releases 20] [--memory 512MB]
+    python -m benchmarks.training [--folder FOLDER] [--releases 20] [--memory 512MB]
 
 FOLDER is that of `benchmarks.explain`, and is filled in the same way.
 """
 
+from pathlib import Path
+
 from benchmarks.common import header, parser_with, row, scratch, timed
-from benchmarks.explain import build
+from benchmarks.explain import FOLDER, build
 from benchmarks.memory import in_own_process, own_peak_megabytes
 from puffer_core import Corpus
 
@@ -16,7 +18,8 @@ def measure(url: str, method: str, keywords: dict) -> tuple[float, int]:
 
 
 def main() -> None:
-    parser = parser_with(__doc__, "folder")
+    parser = parser_with(__doc__)
+    parser.add_argument("--folder", type=Path, default=FOLDER)
     parser.add_argument("--releases", type=int, default=20)
     parser.add_argument("--memory", default="512MB")
     options = parser.parse_args()

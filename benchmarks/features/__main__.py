@@ -1,6 +1,6 @@
-"""Every feature beside its floor or yardstick, as Markdown tables that end with the worst gaps.
+"""Every feature beside its floor, as Markdown tables that end with the worst gaps.
 
-    python -m benchmarks.features [--yardstick SCRIPT] [--sections inputs formats] [--scale 4]
+    python -m benchmarks.features [--sections inputs interfaces] [--scale 4]
 
 Each section varies one thing from the base case: large pages in Parquet, under the default rule, from
 Python, on a local folder, warm. An input has four releases, and a time for ingest is that of all four.
@@ -9,13 +9,11 @@ It stops if two formats, interfaces or stores give different results. S3 needs `
 
 import inspect
 import os
-import tempfile
-from pathlib import Path
 
-from benchmarks.common import parser_with, timed
+from benchmarks.common import NO_TELEMETRY, parser_with, timed
 from benchmarks.features import ingest, operations
-from benchmarks.features.inputs import ENDINGS, KINDS, SIZES
 from benchmarks.features.session import ENOUGH_SECONDS, Session
+from benchmarks.inputs import ENDINGS, KINDS, SIZES
 from puffer_core.rule import PRESETS
 from puffer_core.threads import usable_cores
 
@@ -23,18 +21,16 @@ SECTIONS = {
     "inputs": ingest.inputs,
     "formats": ingest.formats,
     "rules": ingest.rules,
+    "interfaces": operations.interfaces,
     "python": operations.python,
-    "s3": operations.s3,
-    "command": operations.command,
-    "airflow": operations.airflow,
     "cold": operations.cold,
 }
 
 
 def parse_options():
-    parser = parser_with(__doc__, "--yardstick")
+    parser = parser_with(__doc__)
     lists = {"sections": SECTIONS, "inputs": KINDS, "sizes": SIZES, "formats": ENDINGS, "presets": PRESETS}
-    lists["stores"] = ["local", "s3"]
+    lists |= {"stores": ["local", "s3"], "interfaces": operations.INTERFACES}
     for name, choices in lists.items():
         parser.add_argument(f"--{name}", nargs="+", default=list(choices), choices=choices)
     parser.add_argument("--base", default="pages", choices=KINDS, help="the input of the base case")
@@ -43,17 +39,15 @@ def parse_options():
         "--repeats", type=int, default=3, help=f"the most runs; fewer after {ENOUGH_SECONDS} s"
     )
     parser.add_argument("--tokenizer", help="a Hugging Face name or file, instead of the `bpe` preset's")
-    cache = Path(tempfile.gettempdir(), "puffer-benchmark-inputs")
-    parser.add_argument("--cache", type=Path, default=cache, help="where inputs are kept: %(default)s")
     return parser.parse_args()
 
 
 def main() -> None:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    os.environ |= NO_TELEMETRY
     options = parse_options()
     print(f"{usable_cores()} cores, load {os.getloadavg()[0]:.1f}, scale {options.scale:g}. In seconds:")
     with Session(options) as session:
-        for name in (name for name in options.sections if name != "s3" or "s3" in options.stores):
+        for name in options.sections:
             title, _, method = inspect.getdoc(SECTIONS[name]).partition("\n")
             print(f"\n## {title.rstrip('.')}\n{method}")
             print(f"\nThe section `{name}` took {timed(SECTIONS[name], session).seconds:.0f} s.")

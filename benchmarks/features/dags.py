@@ -8,12 +8,21 @@ from math import nan
 
 from benchmarks.common import Timing, scratch, timed
 from benchmarks.embedded import CORPUS, airflow_for, pages_of
+from benchmarks.features.life import Life
 from puffer_core.airflow import INGEST_DAG
 from puffer_core.airflow.client import DagRun, wait_until
 
-IDLE_TASKS = 10
-IDLE_DAG = f"""
+IDLE_TASKS = 5
+OWN_DAGS = f"""
 from airflow.sdk import DAG, chain, task
+
+from puffer_core.airflow.snapshots import snapshot_files, take_snapshot
+
+with DAG("snapshot"):
+    take_snapshot("{CORPUS}", "{{{{ dag_run.conf.name }}}}")
+
+with DAG("changes"):
+    snapshot_files("{CORPUS}", "{{{{ dag_run.conf.until }}}}", "{{{{ dag_run.conf.since }}}}")
 
 with DAG("idle"):
     chain(*(task(lambda: None, task_id=f"nothing_{{number}}")() for number in range({IDLE_TASKS})))
@@ -30,7 +39,7 @@ def _took_a_worker(task: dict) -> bool:
 
 
 class Dags:
-    """`route` and `idle_seconds` describe the last operation: what did it, and the time to do nothing."""
+    """`idle_seconds` is how long the last operation's tasks, or its page, would take to do nothing."""
 
     def __init__(self, airflow, pages) -> None:
         self._client, self._pages = airflow.client, pages
@@ -40,12 +49,22 @@ class Dags:
         self._page("explain")  # the API server imports the plugin's modules
         self._page_seconds = self._page("explain").seconds
 
-    def run(self, operation: str, *arguments: str, **options: object) -> Timing:
+    def run(self, operation: str, *arguments: str, **options: object) -> Timing | None:
+        """None if there is neither a DAG nor a page for it."""
         match operation:
             case "ingest":
                 return self._whole(INGEST_DAG, "publish", inputs=list(arguments), **options)
-            case "withdraw":
-                return self._whole("puffer_withdraw", "withdraw", release=arguments[0], ask=False)
+            case "withdraw" | "reorder":
+                return self._whole(f"puffer_{operation}", operation, release=arguments, ask=False, **options)
+            case "exclude":
+                listed = {options["name"]: [options[options["name"]]]}  # each is named after its kind
+                return self._whole("puffer_exclude", "exclude", ask=False, **options | listed)
+            case "lift":
+                return self._whole("puffer_exclude", "exclude", name=arguments[0], lift=True, ask=False)
+            case "snapshot":
+                return self._whole("snapshot", None, name=arguments[0])
+            case "changes" | "labels":
+                return None if "output" in options else self._whole("changes", None, **options)
             case "compact":
                 self._maintenance, _ = self._run("puffer_maintain", corpus=CORPUS, **options)
                 return self._part(*COMPACTION)
@@ -53,7 +72,7 @@ class Dags:
                 return self._part(operation)._replace(
                     result=self._maintenance.result(f"{CORPUS}.{operation}")
                 )
-        self.route, self.idle_seconds = "a page; no DAG", self._page_seconds
+        self.idle_seconds = self._page_seconds
         if "text" in options:
             return self._page("explain", "POST", data=options)
         if operation == "explain":
@@ -68,11 +87,11 @@ class Dags:
             raise SystemExit(f"{dag_id} failed in {', '.join(failed)}.")
         return run, _moment(run.details()["end_date"]) - start
 
-    def _whole(self, dag_id: str, reporter: str, **conf: object) -> Timing:
+    def _whole(self, dag_id: str, reporter: str | None, **conf: object) -> Timing:
         run, seconds = self._run(dag_id, corpus=CORPUS, **conf)
         steps = len({task["task_id"] for task in run.tasks() if _took_a_worker(task)})
-        self.route, self.idle_seconds = f"`{dag_id}`, {steps} steps", steps * self._task_seconds
-        return Timing(seconds, nan, run.result(reporter))
+        self.idle_seconds = steps * self._task_seconds
+        return Timing(seconds, nan, reporter and run.result(reporter))
 
     def _part(self, *steps: str) -> Timing:
         """From the end of the task before these steps to the end of their last."""
@@ -80,7 +99,6 @@ class Dags:
         own = [task for task in ran if task["task_id"].removeprefix(f"{CORPUS}.") in steps]
         first = min(_moment(task["start_date"]) for task in own)
         before = max(end for task in ran if (end := _moment(task["end_date"])) <= first)
-        self.route = f"{len(own)} of the tasks of `puffer_maintain`"
         self.idle_seconds = len(own) * self._task_seconds
         return Timing(max(_moment(task["end_date"]) for task in own) - before, nan)
 
@@ -89,10 +107,11 @@ class Dags:
 
 
 @contextmanager
-def dags_on(url: str, inputs: str, place) -> Iterator[Dags]:
+def dags_on(life: Life) -> Iterator[Dags]:
     with scratch() as home:
         (home / "dags").mkdir()
-        (home / "dags" / "idle.py").write_text(IDLE_DAG)
-        embedded = airflow_for(home, place.s3, url=url, landing=inputs, watch=False)
+        (home / "dags" / "own.py").write_text(OWN_DAGS)
+        folders = {"url": life.url, "landing": life.inputs, "other_inputs": [life.additions]}
+        embedded = airflow_for(home, life.place.s3, **folders, watch=False)
         with embedded as airflow, pages_of(airflow) as pages:
             yield Dags(airflow, pages)

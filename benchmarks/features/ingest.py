@@ -2,42 +2,34 @@
 
 from pathlib import Path
 
-from benchmarks.common import Timing, header, ingest_all, releases_in, row, run_yardstick, stage_times, timed
+from benchmarks.common import Timing, header, ingest_all, releases_in, row, stage_times, timed
 from benchmarks.features import floors
-from benchmarks.features.inputs import Input
 from benchmarks.features.places import Folder
 from benchmarks.features.session import Session
+from benchmarks.inputs import Input, documents_in
+from benchmarks.peers.isolation import measure
 from puffer_core import Corpus, Rule
 from puffer_core.rule import PRESETS
 from puffer_core.signatures.tokenizer import load_tokenizer
-
-GOAL = 20  # times the yardstick
 
 
 def inputs(session: Session) -> None:
     """Ingest of each kind of input, in Parquet.
 
-    The floor reads each file and writes it again. The yardstick's rule is the preset `puffer`.
+    The floor reads each file and writes it again. The rival is Daft's MinHash and NumPy, in memory.
     """
     header(
         *("input", "documents", "files", "MB", "kept", "seconds", "processor", "floor", "times floor"),
-        *("`puffer` preset", "yardstick", "times as fast", "seconds by stage"),
+        *("the rival", "times as fast", "seconds by stage"),
     )
     for wanted in (Input(kind, size) for kind in session.options.inputs for size in session.options.sizes):
         took, floor = _ingest(session, wanted), _rewrite(session, wanted)
-        published, folder = _ingest(session, wanted, "puffer").seconds, session.folder(wanted)
-        against = ["", ""]
-        if script := session.options.yardstick:
-            yardstick = run_yardstick(script, "pipeline", folder)["seconds"]
-            against = [yardstick, yardstick / published]
-            session.gap(
-                f"ingest, {wanted}, `puffer` preset", published, f"yardstick / {GOAL}", yardstick / GOAL
-            )
+        rival = measure("daft_minhash:run", folder := session.folder(wanted)).seconds
         times = session.gap(f"ingest, {wanted}, local, Python", took.seconds, "rewriting", floor.seconds)
         row(
-            *(str(wanted), took.result.documents, len(_files(folder)), _megabytes(folder), took.result.kept),
-            *(took.seconds, took.processor, floor.seconds, times, published, *against),
-            stage_times(took.result.stages),
+            *(str(wanted), documents_in(folder), len(_files(folder)), _megabytes(folder), took.result.kept),
+            *(took.seconds, took.processor, floor.seconds, times, rival, rival / took.seconds),
+            stage_times(took.result.seconds),
         )
 
 
@@ -59,7 +51,7 @@ def formats(session: Session) -> None:
         row(
             *(f"`{ending}`", _megabytes(session.folder(wanted)), took.seconds, took.processor),
             *(floor.seconds, times, one.seconds, one.processor / one.seconds),
-            stage_times(took.result.stages),
+            stage_times(took.result.seconds),
         )
 
 
@@ -79,7 +71,7 @@ def rules(session: Session) -> None:
             ).seconds
             beside += " and tokenising"
         times = session.gap(f"ingest, {wanted}, `{preset}` preset", took.seconds, beside, floor)
-        stages = stage_times(took.result.stages)
+        stages = stage_times(took.result.seconds)
         row(f"`{preset}`", took.result.kept, took.seconds, took.processor, floor, times, stages)
 
 

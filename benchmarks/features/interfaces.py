@@ -31,7 +31,8 @@ class Command:
     def run(self, operation: str, *arguments: str, **options: object) -> Timing:
         text = options.get("text", "")
         options |= {"text": "-"} if text else {}  # a book is too long for a command line
-        flags = (f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items())
+        named = {"--" + name.replace("_", "-"): value for name, value in options.items()}
+        flags = (name if value is True else f"{name}={value}" for name, value in named.items())
         command = puffer_command(operation, self.url, *arguments, *flags, "--json")
         took = timed(subprocess.check_output, command, env=self.environment, input=text.encode())
         return took._replace(result=json.loads(took.result))

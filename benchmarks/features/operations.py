@@ -3,18 +3,19 @@
 from functools import cache, partial
 from typing import NamedTuple
 
-from benchmarks.common import Timing, header, ingest_all, median_run, row, scratch, timed
+from benchmarks.cold import new_installation
+from benchmarks.common import Timing, header, ingest_all, median_run, row, shown, timed
 from benchmarks.features import floors
-from benchmarks.features.inputs import RELEASES, Input
 from benchmarks.features.interfaces import Command, Python
 from benchmarks.features.life import NAMES, WITHDRAWN, Life, new_life
 from benchmarks.features.places import Folder, UncachedFolder
 from benchmarks.features.session import Session, without_compiling
+from benchmarks.inputs import RELEASES, Input
 from puffer_core import Corpus
 
 LOCAL = Folder()
 FLOOR_SECONDS = 0.5  # a floor that takes longer is timed once
-LIGHT_OPERATIONS = ("status", "gc")  # they need neither Arrow nor a kernel
+LIGHT_OPERATIONS = ("status", "snapshot", "changes", "gc")  # they need neither Arrow nor a kernel
 
 
 class Measured(NamedTuple):
@@ -27,54 +28,39 @@ def python(session: Session) -> None:
     """Every operation from Python, on a local folder, warm.
 
     Warm: this process has done the operation before, and the files are in the page cache. The corpus is
-    opened anew for each. The second release is withdrawn, and `compact` merges the other three.
+    opened anew for each. The second release is withdrawn and the last is moved to the front. Two
+    documents are excluded by id, two by text, two among 10,000 URLs and two among 1,000 benchmark items,
+    and one host of 1,000. The benchmark is lifted, and `compact` merges all that is left.
     """
     others = [session.base._replace(kind=kind) for kind in session.options.inputs]
     _python_table(session, LOCAL, dict.fromkeys([*session.base_at_each_size, *others]))
 
 
-def s3(session: Session) -> None:
-    """Every operation from Python, with inputs and corpus on S3.
+def interfaces(session: Session) -> None:
+    """Every operation through every interface, with how many times its floor it took.
 
-    MinIO runs on loopback and shares the cores. The floors send 16 requests at a time.
+    On S3, inputs and corpus are in MinIO, which shares the cores. A command's floor is the time from Python
+    and that of a process which only imports the libraries. Airflow's is the time from Python and that of as
+    many tasks that do nothing; a run is timed from the request to its end. `compact`, `gc` and `check` are
+    tasks of `puffer_maintain`. For `status`, `explain` and `report`, the first request for the page is timed.
     """
-    _python_table(session, session.bucket, session.base_at_each_size)
+    places = [LOCAL if store == "local" else session.bucket for store in session.options.stores]
+    columns = {
+        f"{place.name}, {title}": measure(session, session.base, place)
+        for title, measure in map(INTERFACES.get, session.options.interfaces)
+        for place in places
+    }
 
+    def cell(name: str, column: str) -> str:
+        if name not in columns[column]:
+            return "none"
+        took, beside, floor = columns[column][name]
+        times = session.gap(f"{name}, {session.base}, {column}", took.seconds, beside, floor)
+        return f"{shown(took.seconds)} ({times:.1f})"
 
-def command(session: Session) -> None:
-    """Every operation as a command: a fresh process, with the kernels in their cache on disk.
-
-    The floor is the time from Python, and for each process that of one which only imports the libraries.
-    """
-    header("input", "store", "operation", "seconds", "processor", "from Python", "imports", "times floor")
-    for wanted, place in _interface_cases(session):
-        in_python = _in_python(session, wanted, place)
-        for name, took in _by_command(session, wanted, place).items():
-            warm, imports = in_python[name].took.seconds, _import_seconds(name, place) * _calls(name)
-            work = f"{name}, {wanted}, {place.name}, command"
-            times = session.gap(work, took.seconds, "Python and imports", warm + imports)
-            row(str(wanted), place.name, name, took.seconds, took.processor, warm, imports, times)
-
-
-def airflow(session: Session) -> None:
-    """Every operation through an embedded Airflow.
-
-    A run is timed from the request to its end. The floor is the time from Python, and that of as many
-    steps that do nothing, one after another. `compact`, `gc` and `check` have no DAG of their own.
-    `status`, `explain` and `report` have no DAG at all: the plugin's pages stand in, on their first
-    request, beside a page that reads nothing.
-    """
-    from benchmarks.features.dags import dags_on
-
-    header("input", "store", "operation", "by", "seconds", "from Python", "doing nothing", "times floor")
-    for wanted, place in (case for case in _interface_cases(session) if case[0] == session.base):
-        in_python = _in_python(session, wanted, place)
-        with new_life(session, wanted, place) as life, dags_on(life.url, life.inputs, place) as dags:
-            for name, took in life.operations(dags):
-                warm, idle = in_python[name].took.seconds, dags.idle_seconds * _calls(name)
-                work = f"{name}, {wanted}, {place.name}, Airflow"
-                times = session.gap(work, took.seconds, "Python and an idle Airflow", warm + idle)
-                row(str(wanted), place.name, name, dags.route, took.seconds, warm, idle, times)
+    header(str(session.base), *columns, "the floor from Python")
+    for name, in_python in _in_python(session, session.base, places[0]).items():
+        row(name, *(cell(name, column) for column in columns), in_python.beside)
 
 
 def cold(session: Session) -> None:
@@ -85,10 +71,10 @@ def cold(session: Session) -> None:
     before each operation and each floor.
     """
     wanted = session.base._replace(size="small")
-    later = _by_command(session, wanted, LOCAL)
+    later = {name: one.took for name, one in _by_command(session, wanted, LOCAL).items()}
     header("first use", "seconds", "processor", "with the kernels cached", "times that")
-    with new_life(session, wanted, LOCAL) as life, scratch() as empty:
-        for name, took in life.operations(Command(life.url, LOCAL, NUMBA_CACHE_DIR=str(empty))):
+    with new_life(session, wanted, LOCAL) as life, new_installation() as environment:
+        for name, took in life.operations(Command(life.url, LOCAL, **environment)):
             times = session.gap(f"{name}, first use", took.seconds, "a later command", later[name].seconds)
             row(name, took.seconds, took.processor, later[name].seconds, times)
     _python_table(session, UncachedFolder(), [session.base])
@@ -96,13 +82,6 @@ def cold(session: Session) -> None:
 
 def _calls(operation: str) -> int:
     return RELEASES if operation == "ingest" else 1
-
-
-def _interface_cases(session: Session) -> list[tuple[Input, Folder]]:
-    on_s3 = [(session.base, session.bucket)] if "s3" in session.options.stores else []
-    return [
-        (wanted, LOCAL) for wanted in session.base_at_each_size if "local" in session.options.stores
-    ] + on_s3
 
 
 def _python_table(session: Session, place, cases) -> None:
@@ -156,26 +135,60 @@ def _floor(life: Life, operation: str, before: dict[str, int], after: dict[str, 
         life.session.require_same(f"Kept of {life.wanted} without {WITHDRAWN}", "a replay", took.result.kept)
         return took
 
+    def rewriting(*first) -> Timing:
+        changed = [path for path, size in after.items() if before.get(path) != size]
+        published = [path for path in changed if "/data/" in path and path.endswith(".parquet")]
+        parts = [listing(), *(part() for part in first), floors.rewrite(place, published)]
+        return Timing(sum(part.seconds for part in parts), 0)
+
     written = [path for path in after if path not in before]
     one_file = "decoding one input file", partial(floors.decode, place, inputs[-1:])
+    all_files = "decoding the inputs", partial(floors.decode, place, inputs)
+    copying = "copying what it wrote", partial(floors.copy, place, written)
     return {
         "ingest": ("rewriting", partial(floors.rewrite, place, inputs)),
         "status": ("listing the corpus", listing),
         "explain an id": one_file,
         "explain a text": one_file,
-        "report": ("decoding the inputs", partial(floors.decode, place, inputs)),
+        "report": all_files,
+        "labels": all_files,
+        "snapshot": copying,
         "withdraw": ("ingesting the others again", replay),
-        "compact": ("copying what it wrote", partial(floors.copy, place, written)),
+        "exclude passages": (
+            "decoding the inputs, and rewriting what changed",
+            partial(rewriting, all_files[1]),
+        ),
+        "changes": ("listing the corpus", listing),
+        "changes, with documents": all_files,
+        "compact": copying,
         "gc": ("listing, and deleting as much", list_and_delete),
         "check": ("reading and hashing the corpus", partial(floors.read_and_hash, place, list(after))),
-    }[operation]
+    }.get(operation, ("listing, and rewriting what changed", rewriting))
 
 
 @cache
-def _by_command(session: Session, wanted: Input, place) -> dict[str, Timing]:
-    _in_python(session, wanted, place)  # fills the kernel cache
+def _by_command(session: Session, wanted: Input, place) -> dict[str, Measured]:
+    in_python = _in_python(session, wanted, place)  # fills the kernel cache
     with new_life(session, wanted, place) as life:
-        return dict(life.operations(Command(life.url, place)))
+        return {
+            name: _above(in_python[name], took, "imports", _import_seconds(name, place) * _calls(name))
+            for name, took in life.operations(Command(life.url, place))
+        }
+
+
+def _by_airflow(session: Session, wanted: Input, place) -> dict[str, Measured]:
+    from benchmarks.features.dags import dags_on
+
+    in_python = _in_python(session, wanted, place)
+    with new_life(session, wanted, place) as life, dags_on(life) as dags:
+        return {
+            name: _above(in_python[name], took, "an idle Airflow", dags.idle_seconds * _calls(name))
+            for name, took in life.operations(dags)
+        }
+
+
+def _above(in_python: Measured, took: Timing, overhead: str, seconds: float) -> Measured:
+    return Measured(took, f"Python and {overhead}", in_python.took.seconds + seconds)
 
 
 def _import_seconds(operation: str, place) -> float:
@@ -186,3 +199,10 @@ def _import_seconds(operation: str, place) -> float:
 @cache
 def _start_seconds(*modules: str) -> float:
     return median_run(partial(floors.start_python, modules), 3).seconds
+
+
+INTERFACES = {
+    "python": ("Python", _in_python),
+    "command": ("command", _by_command),
+    "airflow": ("Airflow", _by_airflow),
+}

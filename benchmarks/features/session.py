@@ -11,8 +11,8 @@ from typing import NamedTuple
 from numba.core.event import install_recorder
 
 from benchmarks.common import Timing, header, median_run, row, scratch
-from benchmarks.features.inputs import Input, input_folder
 from benchmarks.features.places import Bucket
+from benchmarks.inputs import Input, input_folder
 from tests.support.s3 import find_minio, s3_server
 
 ENOUGH_SECONDS = 3
@@ -56,7 +56,7 @@ class Session(ExitStack):
         return Bucket(self.enter_context(s3_server(self.enter_context(scratch()))))
 
     def folder(self, wanted: Input) -> Path:
-        return input_folder(self.options.cache.absolute(), wanted, self.options.scale)
+        return input_folder(wanted, self.options.scale)
 
     def median(self, run: Callable[[], Timing]) -> Timing:
         return median_run(lambda: without_compiling(run), self.options.repeats, ENOUGH_SECONDS)

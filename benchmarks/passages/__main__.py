@@ -1,8 +1,8 @@
 """What the passage scan finds, what it wrongly holds out, and what it costs, beside AI2's decon.
 
-    python -m benchmarks.passages [--pages FOLDER] [--evals FOLDER] [--decon PYTHON] [--only PART]
+    python -m benchmarks.passages [--corpus FOLDER] [--evals FOLDER] [--decon PYTHON] [--only PART]
 
---pages has Parquet files with a `text` column somewhere in it. --evals has JSON Lines with a `question` or a
+--corpus has Parquet files with a `text` column somewhere in it. --evals has JSON Lines with a `question` or a
 `prompt`; files with "train" in their name are clean text. What is not given is generated.
 --decon is a Python 3.12 with the package `decontaminate`. All times are processor time on one core.
 """
@@ -118,13 +118,13 @@ def report_scale(items: list[Item]) -> None:
 
 
 def main() -> None:
-    parser = parser_with(__doc__, "--pages", "--evals")
+    parser = parser_with(__doc__, "--corpus", "--evals")
     parser.add_argument("--decon")
     parser.add_argument("--only", choices=PARTS, action="append")
     arguments = parser.parse_args()
     parts = arguments.only or PARTS
     contenders: Contenders = {"PUFFER": puffer}
-    pages, (items, training) = inputs.read_pages(arguments.pages), inputs.read_evals(arguments.evals)
+    pages, (items, training) = inputs.read_pages(arguments.corpus), inputs.read_evals(arguments.evals)
     contest(contenders, items, [items[0].question])  # loads the kernels
     if arguments.decon:
         contenders["decon"] = partial(decon, arguments.decon)

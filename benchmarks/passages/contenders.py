@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.common import scratch, timed
-from benchmarks.features.prose import Prose
 from benchmarks.memory import own_peak_megabytes
 from benchmarks.passages.inputs import Item, generated, write_lines
+from benchmarks.prose import Prose
 from puffer_core.documents.files import Columns, open_documents
 from puffer_core.exclusions.passages.index import PassageIndex, PassageIndexBuilder
 from puffer_core.exclusions.passages.scan import PassageScanner

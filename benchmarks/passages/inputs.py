@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 import pyarrow.parquet as pq
 
-from benchmarks.features.prose import Prose
+from benchmarks.prose import Prose
 
 TEMPLATE = (
     "Solve the following problem step by step. The last line of your response should be of the form "

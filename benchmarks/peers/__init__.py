@@ -1,1 +1,4 @@
-"""PUFFER beside other libraries. Each contender returns its seconds and the documents that it kept."""
+"""PUFFER beside other libraries and baselines.
+
+A contender takes a folder to write in and its input, and returns the `Timing` of an `Outcome`.
+"""

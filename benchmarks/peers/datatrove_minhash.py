@@ -1,6 +1,5 @@
 """datatrove's four MinHash stages, in a row, with its defaults: word 5-grams, 14 bands of 8."""
 
-import time
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -11,7 +10,7 @@ from datatrove.pipeline.writers import ParquetWriter
 from datatrove.utils.word_tokenizers import WordTokenizer
 from xxhash import xxh64_intdigest
 
-from benchmarks.common import scratch
+from benchmarks.common import Outcome, Timing, parquet_files, timed
 from puffer_core.threads import usable_cores
 
 BUFFERED_LINES = 1000  # its default of 5 is meant for thousands of open files
@@ -30,25 +29,26 @@ def _hash(shingle: str) -> int:
     return xxh64_intdigest(shingle.encode())
 
 
-def run(corpus: Path, split_at_whitespace: bool) -> tuple[float, int]:
+def run(output: Path, inputs: Path, split_at_whitespace: bool) -> Timing:
     """All releases in one pass, which is the least work for it. It has one task for each file."""
-    config, files = minhash.MinhashConfig(), len(list(corpus.glob("*/*.parquet")))
+    config, files = minhash.MinhashConfig(), len(parquet_files(inputs))
     words = {"language": Whitespace()} if split_at_whitespace else {}
     buffered = {"lines_to_buffer": BUFFERED_LINES}
-    with scratch() as folder:
-        signatures, pairs, removals, kept = (str(folder / n) for n in ("sign", "pairs", "removals", "kept"))
-        reader = ParquetReader(str(corpus), glob_pattern="*/*.parquet")
-        sign = minhash.MinhashDedupSignature(signatures, config, **words)
-        sign._hash_func = _hash  # its own is the same hash, but passes a str, which xxhash 4 refuses
-        stages = [
-            ([reader, sign], files),
-            ([minhash.MinhashDedupBuckets(signatures, pairs, config=config, **buffered)], config.num_buckets),
-            ([minhash.MinhashDedupCluster(pairs, removals, config, **buffered)], 1),
-            ([reader, minhash.MinhashDedupFilter(removals), ParquetWriter(kept, compression="zstd")], files),
-        ]
-        start = time.perf_counter()
+    signatures, pairs, removals, kept = (str(output / name) for name in ("sign", "pairs", "removals", "data"))
+    reader = ParquetReader(str(inputs), glob_pattern="*/*.parquet")
+    sign = minhash.MinhashDedupSignature(signatures, config, **words)
+    sign._hash_func = _hash  # its own is the same hash, but passes a str, which xxhash 4 refuses
+    stages = [
+        ([reader, sign], files),
+        ([minhash.MinhashDedupBuckets(signatures, pairs, config=config, **buffered)], config.num_buckets),
+        ([minhash.MinhashDedupCluster(pairs, removals, config, **buffered)], 1),
+        ([reader, minhash.MinhashDedupFilter(removals), ParquetWriter(kept, compression="zstd")], files),
+    ]
+
+    def every_stage() -> Outcome:
         for number, (steps, tasks) in enumerate(stages):
-            workers, logs = min(tasks, usable_cores()), str(folder / f"logs-{number}")
+            workers, logs = min(tasks, usable_cores()), str(output / f"logs-{number}")
             LocalPipelineExecutor(steps, tasks, workers, logs, start_method="fork").run()
-        seconds = time.perf_counter() - start
-        return seconds, sum(pq.read_metadata(file).num_rows for file in Path(kept).glob("*.parquet"))
+        return Outcome(sum(pq.read_metadata(file).num_rows for file in Path(kept).glob("*.parquet")))
+
+    return timed(every_stage)

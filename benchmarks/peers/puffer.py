@@ -1,22 +1,27 @@
-"""PUFFER from Python, with a durable commit for each release. Loading the kernels is part of the time."""
+"""PUFFER from Python, with a durable commit for each release. A small ingest first loads the kernels."""
 
 from pathlib import Path
 
-from benchmarks.common import ingest_all, key_stream, releases_in, scratch, timed
+from benchmarks.common import Timing, ingest_all, releases_in, scratch, timed, total
+from benchmarks.generated import key_stream
+from benchmarks.inputs import Input, input_folder
 from puffer_core import Corpus, Rule
 
 
-def texts(corpus: Path, preset: str) -> tuple[float, int]:
+def texts(output: Path, inputs: Path, preset: str = "default", **options: object) -> Timing:
+    def ingest(url: Path, folder: Path) -> Timing:
+        return timed(ingest_all, Corpus(url, rule=Rule.preset(preset)), releases_in(folder), **options)
+
     with scratch() as folder:
-        took = timed(ingest_all, Corpus(folder, rule=Rule.preset(preset)), releases_in(corpus))
-    return took.seconds, took.result.kept
+        ingest(folder, input_folder(Input(size="small")))
+    return ingest(output, inputs)
 
 
-def keys(yardstick: Path, releases: int, documents: int) -> tuple[float, int]:
+def keys(output: Path, releases: int, documents: int) -> Timing:
+    def ingest(url: Path, each: int) -> Timing:
+        corpus, stream = Corpus(url, rule=Rule.preset("puffer")), enumerate(key_stream(releases, each))
+        return total(timed(corpus.ingest_keys, rows, release=str(number)) for number, rows in stream)
+
     with scratch() as folder:
-        corpus, stream = (
-            Corpus(folder, rule=Rule.preset("puffer")),
-            key_stream(yardstick, releases, documents),
-        )
-        runs = [timed(corpus.ingest_keys, rows, release=str(number)) for number, rows in enumerate(stream)]
-    return sum(run.seconds for run in runs), sum(run.result.kept for run in runs)
+        ingest(folder, 1000)
+    return ingest(output, documents)

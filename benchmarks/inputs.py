@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from argparse import Namespace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,11 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.features.prose import Prose, zipf
+from benchmarks.common import CACHE, parquet_files
+from benchmarks.prose import Prose, zipf
 from puffer_core.documents.compression import compress
 from puffer_core.documents.formats import format_of
 
 RELEASES = 4
+HOSTS = 1_000
 ENDINGS = [".parquet", ".arrow", ".jsonl", ".jsonl.zst", ".jsonl.gz", ".jsonl.bz2", ".wet", ".wet.gz"]
 SIZES = {"small": 0.01, "large": 1}
 
@@ -27,6 +30,8 @@ class Kind(NamedTuple):
     script: str = "latin"
     file_rows: int = 2_500
     more_columns: int = 0
+    releases: int = RELEASES
+    row_group_rows: int | None = None
 
 
 KINDS = {
@@ -36,6 +41,10 @@ KINDS = {
     "cjk": Kind(40_000, 4_000, copies=0.15, script="cjk"),
     "files": Kind(40_000, 2_000, file_rows=10),
     "wide": Kind(80_000, 1_000, copies=0.15, file_rows=10_000, more_columns=200),
+}
+# Too large to put through every operation.
+_ALL_KINDS = KINDS | {
+    "crawl": Kind(720_000, 2_360, copies=0.15, file_rows=45_000, releases=2, row_group_rows=1_000)
 }
 
 
@@ -49,12 +58,28 @@ class Input(NamedTuple):
         return f"{self.size} {self.kind}"
 
 
-def input_folder(cache: Path, wanted: Input, scale: float) -> Path:
+CRAWL = Input("crawl")
+
+
+def chosen_inputs(options: Namespace, otherwise: Input, scale: float = 1) -> Path:
+    """For the options of `parser_with_corpus`."""
+    if options.corpus is None:
+        return input_folder(otherwise, scale * options.scale)
+    if not parquet_files(options.corpus):
+        raise SystemExit(f"{options.corpus} should hold a folder of Parquet files for each release.")
+    return options.corpus.absolute()
+
+
+def documents_in(folder: Path) -> int:
+    return sum(pq.read_metadata(file).num_rows for file in parquet_files(folder))
+
+
+def input_folder(wanted: Input, scale: float = 1) -> Path:
     """It holds one folder for each release."""
-    kind = KINDS[wanted.kind]
+    kind = _ALL_KINDS[wanted.kind]
     documents = max(4 * RELEASES, round(kind.documents * SIZES[wanted.size] * scale))
     name = f"{wanted.kind}-{documents}{'-in-one' * wanted.one_file}{wanted.ending}"
-    folder = cache / _makers_digest() / name
+    folder = CACHE / _makers_digest() / name
     if not folder.exists():
         unfinished = folder.with_name(f"{name}.unfinished")
         shutil.rmtree(unfinished, ignore_errors=True)
@@ -65,29 +90,30 @@ def input_folder(cache: Path, wanted: Input, scale: float) -> Path:
 
 def _makers_digest() -> str:
     """So that a change to a generator is never measured on what it made before."""
-    makers = (Path(__file__), Path(__file__).with_name("prose.py"))
+    makers = map(Path(__file__).with_name, ("inputs.py", "prose.py", "generated.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in makers)).hexdigest()[:8]
 
 
 def _write_releases(folder: Path, wanted: Input, documents: int) -> None:
-    kind = KINDS[wanted.kind]
+    kind = _ALL_KINDS[wanted.kind]
     prose = Prose(kind.script, documents, kind.mean_bytes, kind.spread, kind.copies)
     tables = (
         (f"r{release}/part-{part:05}", _table(prose, rows[at : at + kind.file_rows], kind.more_columns))
-        for release, rows in enumerate(np.array_split(np.arange(documents), RELEASES), 1)
+        for release, rows in enumerate(np.array_split(np.arange(documents), kind.releases), 1)
         for part, at in enumerate(range(0, len(rows), kind.file_rows))
     )
     if wanted.one_file:
         tables = [("r1/all", pa.concat_tables(table for _, table in tables))]
     for name, table in tables:
-        _save(table, folder / f"{name}{wanted.ending}")
+        _save(table, folder / f"{name}{wanted.ending}", kind.row_group_rows)
 
 
 def _table(prose: Prose, rows: np.ndarray, more_columns: int) -> pa.Table:
     chance = np.random.default_rng([1, rows[0]])
     ids = [f"<urn:id:{number:016x}>" for number in chance.integers(1 << 63, size=len(rows))]
     more = {f"column_{number}": _column(number, len(rows), chance) for number in range(more_columns)}
-    return pa.table({"id": ids, "text": prose.texts(rows), **more})
+    urls = [f"https://site-{row % HOSTS}.example/{row}" for row in rows]
+    return pa.table({"id": ids, "url": urls, "text": prose.texts(rows), **more})
 
 
 def _column(number: int, rows: int, chance: np.random.Generator) -> pa.Array:
@@ -104,11 +130,11 @@ def _column(number: int, rows: int, chance: np.random.Generator) -> pa.Array:
     return pa.ListArray.from_arrays(offsets, chance.integers(100, size=offsets[-1]))
 
 
-def _save(table: pa.Table, path: Path) -> None:
+def _save(table: pa.Table, path: Path, row_group_rows: int | None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     kind, codec = format_of(path.name)
     if kind == "parquet":
-        pq.write_table(table, path, compression="zstd")
+        pq.write_table(table, path, row_group_rows, compression="zstd")
     elif kind == "arrow":
         with pa.ipc.new_stream(str(path), table.schema) as writer:
             writer.write_table(table, max_chunksize=1000)
