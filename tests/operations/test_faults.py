@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,12 +19,12 @@ from tests.support.oracle import (
     assert_markers_are_true,
     assert_matches_oracle,
     assert_removals_match,
+    in_order,
     published,
-    rows_in,
 )
 from tests.support.releases import make_release, text
 from tests.support.tasks import CorpusOfTasks, DagRun
-from tests.support.training import contents
+from tests.support.training import assert_changes_lead_to_the_live_corpus
 
 stage = partial(scenes.stage, pinned=True)
 
@@ -31,9 +32,8 @@ stage = partial(scenes.stage, pinned=True)
 def assert_recovers(scene, url, options=None):
     corpus = Corpus(url, options)
     status = corpus.status()
-    live = (
-        scene.before if [r.name for r in status.releases] == [r.name for r in scene.before] else scene.after
-    )
+    order = [release.name for release in in_order(scene.before, status.newest_wins)]
+    live = scene.before if [release.name for release in status.releases] == order else scene.after
     is_excluding = any(not one.lifted and one.kind != "block" for one in status.exclusions)
     assert_removals_match(corpus, live, (scene.excluded_before + scene.excluded_after) * is_excluding)
     assert_markers_are_true(published(url, options))
@@ -42,8 +42,10 @@ def assert_recovers(scene, url, options=None):
     assert_matches_oracle(Corpus(url, options), scene.after, options, scene.excluded_after)
     assert corpus.check().problems == []
     assert corpus.session().store.walk("work") == []
-    pinned = [one for data in contents(corpus.files("pinned"), options).values() for _, one in rows_in(data)]
-    assert pinned == [text(seed) for seed in range(9) if seed not in scene.erased]
+    erased = set(map(text, scene.erased))
+    assert scenes.pinned_texts(corpus, options) == [one for one in scene.pinned_texts if one not in erased]
+    with tempfile.TemporaryDirectory() as output:
+        assert_changes_lead_to_the_live_corpus(corpus, "pinned", scene.pinned_ids, Path(output), options)
 
 
 def copies(tmp_path, every=1):
@@ -63,7 +65,7 @@ def run_with(faults, scene, url, options=None, way=Corpus):
 @pytest.mark.parametrize(
     ("name", "how"),
     [
-        *((name, "crash") for name in scenes.NAMES),
+        *((name, "crash") for name in scenes.NAMES + scenes.SET_UP),
         *((name, "error") for name in scenes.NAMES if name not in ("ingest on top", "reorder", "lift")),
         ("ingest", "full"),
         ("withdraw", "full"),
@@ -71,7 +73,8 @@ def run_with(faults, scene, url, options=None, way=Corpus):
 )
 def test_a_fault_before_or_after_every_change(name, how, tmp_path):
     scene = stage(name, tmp_path / "corpus", tmp_path)
-    for point, url in copies(tmp_path, every=1 if how == "crash" and name in ("ingest", "withdraw") else 3):
+    every = 1 if how == "crash" and name in ("ingest", "withdraw") else 5 if name in scenes.SET_UP else 3
+    for point, url in copies(tmp_path, every=every):
         if not run_with(Faults(point, how), scene, url):
             break
         assert_recovers(scene, url)

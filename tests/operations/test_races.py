@@ -55,6 +55,14 @@ RACES = [
     ("snapshot", "exclude"),
     ("snapshot", "voiding gc"),
     ("exclude", "snapshot"),
+    ("ingest, newest wins", "ingest"),
+    ("ingest, newest wins, chains", "withdraw"),
+    ("withdraw, newest wins", "ingest"),
+    ("ingest, newest wins", "exclude"),
+    ("ingest, against", "ingest on top"),
+    ("withdraw, against, chains", "reorder"),
+    ("ingest on top, against", "withdraw"),
+    ("exclude, against, newest wins", "ingest"),
 ]
 
 
@@ -103,7 +111,7 @@ def test_a_rival_that_runs_whole_while_a_writer_stalls_at_any_point(name, rival,
             break
         live = assert_is_serial(url, [*scene.before, *scene.after, extra, again], exclusions=excluded)
         assert {release.name for release in live} == names
-        if "exclude" in (name, rival):
+        if "exclude" in (name.split(",")[0], rival):
             assert holding(text(scenes.TAKEN_DOWN[1]), url) == []
     assert point >= 10
 

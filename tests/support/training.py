@@ -29,14 +29,14 @@ def live_ids(corpus, options=None):
     }
 
 
-def assert_changes_lead_to_the_live_corpus(corpus, snapshot, then, output):
+def assert_changes_lead_to_the_live_corpus(corpus, snapshot, then, output, options=None):
     """`then` is what `live_ids` gave when the snapshot was taken."""
-    report, now = corpus.changes(since=snapshot, output=output), live_ids(corpus)
+    report, now = corpus.changes(since=snapshot, output=output), live_ids(corpus, options)
     by_files = {name: ids for name, ids in then.items() if ids}
     for file in report.gone:
         del by_files[file.release, file.file]
     for file in (*report.new, *report.changed):
-        by_files[file.release, file.file] = [id for id, _ in rows_in(*contents([file.url]).values())]
+        by_files[file.release, file.file] = [id for id, _ in rows_in(*contents([file.url], options).values())]
     assert {name: ids for name, ids in by_files.items() if ids} == {
         name: ids for name, ids in now.items() if ids
     }
