@@ -14,10 +14,10 @@ RUN --mount=target=/source \
     pip install --no-cache-dir uv \
     && uv pip install --system --no-cache --compile-bytecode --constraints /source/requirements.lock \
         "/source[${EXTRAS}]" "apache-airflow[celery,postgres]" "celery<5.7" \
+    && puffer warm \
     && useradd --create-home airflow \
-    && install --directory --owner airflow /opt/airflow /opt/airflow/logs /opt/airflow/kernels
+    && install --directory --owner airflow /opt/airflow /opt/airflow/logs
 ENV AIRFLOW_HOME=/opt/airflow \
-    NUMBA_CACHE_DIR=/opt/airflow/kernels \
     AIRFLOW__CORE__LOAD_EXAMPLES=False \
     AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST='[{"name": "puffer", "classpath": "puffer_core.airflow.bundle.PufferBundle", "kwargs": {}}]'
 USER airflow

@@ -14,6 +14,7 @@ ui: .venv/with-airflow  ## Start the Airflow UI on loopback, and print its login
 	$(BIN)/puffer airflow start --home .demo
 
 test: .venv/with-tests
+	$(BIN)/puffer warm
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 test-thorough:  ## The fault and race tests at every write and delete, where `make test` takes a share
@@ -52,7 +53,7 @@ $(BIN)/uv:
 	$(BIN)/python -m pip install --quiet uv
 
 WITH_airflow := '.[airflow]'
-WITH_tests := '.[airflow,spark,tokens]' --group test --group lint
+WITH_tests := '.[airflow,gpu,spark,tokens]' --group test --group lint
 WITH_gpu := '.[$(GPU_EXTRA)]' pytest hypothesis
 # A peer's cap on a library must not change what PUFFER is measured with.
 WITH_bench := '.[airflow,tokens]' --group bench --overrides requirements.lock

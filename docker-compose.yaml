@@ -21,7 +21,6 @@ x-airflow: &airflow
   volumes:
     - ./include:/etc/puffer:ro
     - logs:/opt/airflow/logs
-    - kernels:/opt/airflow/kernels
   depends_on:
     api-server: { condition: service_healthy }
     redis: { condition: service_healthy }
@@ -100,7 +99,6 @@ services:
           devices: [{ driver: nvidia, count: 1, capabilities: [gpu] }]
 
 volumes:
-  kernels:
   logs:
   postgres:
   s3:

@@ -7,7 +7,7 @@ import tempfile
 import numba
 import pytest
 
-from puffer_core import jit
+from puffer_core.jit import cache as jit
 
 KERNEL = """
 from puffer_core.jit import kernel
@@ -39,7 +39,13 @@ def places(tmp_path, monkeypatch):
 
 
 def forget():
-    for function in (jit.cache_folder, jit._source_digest, jit._read_module, jit._has_cache_hooks):
+    for function in (
+        jit.cache_folder,
+        jit._shared_folders,
+        jit._source_digest,
+        jit._read_module,
+        jit._has_cache_hooks,
+    ):
         function.cache_clear()
 
 
@@ -53,6 +59,17 @@ def loads_from_cache(package):
 
 def make_unwritable(package):
     (package / "__pycache__").touch()  # permissions would not stop root
+
+
+def test_the_first_signing_says_what_the_wait_is(places, caplog):
+    (places[0] / "kernels.py").write_text(
+        KERNEL.replace("def double", "def sign_texts") + "double = sign_texts"
+    )
+    for is_said in (True, False):
+        jit._announce_wait.cache_clear()
+        caplog.clear()
+        loads_from_cache(places[0])
+        assert ("puffer warm" in caplog.text) == is_said
 
 
 def test_a_kernel_compiles_once(places):
@@ -93,7 +110,7 @@ def test_a_read_only_package_caches_at_home_or_else_in_the_temporary_folder(plac
 
 
 @pytest.mark.parametrize("fault", ["open folder", "open parent", "link", "another owner"])
-def test_a_folder_that_others_control_is_never_used(places, fault, monkeypatch):
+def test_a_folder_that_others_control_is_never_used(places, fault):
     package, home, temporary = places
     make_unwritable(package)
     loads_from_cache(package)
@@ -104,9 +121,9 @@ def test_a_folder_that_others_control_is_never_used(places, fault, monkeypatch):
         home.chmod(0o777)
     elif fault == "link":
         folder.symlink_to(folder.rename(home / "elsewhere"))
+    elif os.geteuid() == 0:
+        os.chown(folder, 12345, -1)
     else:
-        user = os.geteuid() + 1
-        folder.rename(home / f"puffer-kernels-{user}")
-        monkeypatch.setattr(os, "geteuid", lambda: user)
+        pytest.skip("only root can give a folder away")
     assert not loads_from_cache(package)
     assert jit.cache_folder() is None or jit.cache_folder().parent == temporary

@@ -5,8 +5,7 @@ import runpy
 
 import numpy as np
 
-from puffer_core.arrays import Array
-from puffer_core.jit import kernel
+from puffer_core.index.rows import add_checksums
 
 # Nothing here may start a pool of threads or touch a GPU, since neither survives a fork.
 _MODULES = (
@@ -23,15 +22,8 @@ _MODULES = (
     "numpy.ma",
 )
 
-
-@kernel
-def _first(values: Array) -> int:
-    """numba sets itself up at a process's first call of a kernel."""
-    return int(values[0])
-
-
 if __name__ == "__main__":
     for name in _MODULES:
         importlib.import_module(name)
-    _first(np.zeros(1, np.int64))
+    add_checksums(np.zeros((1, 2), np.uint64), np.uint64(0))  # numba sets itself up at its first call
     runpy.run_module("airflow", run_name="__main__", alter_sys=True)

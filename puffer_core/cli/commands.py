@@ -5,9 +5,9 @@ from dataclasses import MISSING
 from typing import Any, Literal
 
 from puffer_core import summaries
-from puffer_core.cli.app import Open, Shown, command
+from puffer_core.cli.app import Open, Shown, app, command
 from puffer_core.cli.status import status_lines
-from puffer_core.cli.terminal import table
+from puffer_core.cli.terminal import printable, table
 from puffer_core.errors import UsageError
 from puffer_core.operations.creation import DEFAULT_FANOUT
 from puffer_core.options import (
@@ -208,3 +208,15 @@ def _number_or_none(name: str, text: str, kind: type[float] | type[int]) -> floa
         return None if text.lower() == "none" else kind(text)
     except ValueError:
         raise UsageError(f"{name} must be a number, or none; got {text!r}.") from None
+
+
+@app.command()
+def warm() -> None:
+    """Compile all code ahead of time, for every user."""
+    from puffer_core.jit.cache import fill_shared_cache, portable_processor
+
+    folder = fill_shared_cache()
+    from puffer_core.warm import run_every_kernel
+
+    run_every_kernel()
+    print(printable(f"Compiled for {portable_processor()} processors: {folder}"))

@@ -7,7 +7,7 @@ import numpy as np
 
 from puffer_core.arrays import Array, Indices, Keys, between
 from puffer_core.index.rows import checksum, windows
-from puffer_core.index.table import BLOCK, SectionReader, entries_at
+from puffer_core.index.table import BLOCK, SectionReader
 from puffer_core.jit import inlined, kernel_without_allocation
 from puffer_core.signatures.lanes import prefetch
 
@@ -54,7 +54,7 @@ class Probes:
             if hits == _DAMAGED:
                 raise section.store.damaged(section.blob.path, "fails a checksum")
             if hits:
-                values = entries_at(section.blocks_of(window)["values"], found[1, :hits])
+                values = section.take(window, "values", found[1, :hits])
                 yield found[0, :hits] + np.int64(reached.start), values
 
 

@@ -9,7 +9,7 @@ from puffer_core.arrays import Array, Keys, records
 from puffer_core.index.layout import band_count, has_identity_band
 from puffer_core.index.sorting import sort_entries
 from puffer_core.index.table import Entries
-from puffer_core.jit import kernel
+from puffer_core.jit import kernel_without_allocation
 from puffer_core.rule import Rule
 from puffer_core.threads import in_order
 
@@ -22,7 +22,10 @@ def index_keys(rule: Rule, keys: Keys, signatures: Array) -> Keys:
     keys = np.require(keys, requirements=["C", "W"])
     _spread(keys, spread)
     if has_identity_band(rule):
-        _identify(keys, signatures, spread[-1])
+        padded = (
+            np.pad(signatures, ((0, 0), (0, spare))) if (spare := -signatures.shape[1] % 8) else signatures
+        )
+        _identify(keys, np.require(padded, requirements=["C", "A", "W"]).view(np.uint64), spread[-1])
     return spread
 
 
@@ -39,7 +42,7 @@ def sorted_bands(keys: Keys, ranks: Keys | None, workers: int) -> Iterator[Entri
     return in_order(lambda band: Entries(band, *sort_entries(keys[band], rows)), range(len(keys)), workers)
 
 
-@kernel
+@kernel_without_allocation
 def _spread(keys: Keys, out: Keys) -> None:
     """An odd factor loses nothing, keeps 0, and spreads keys made elsewhere over all key ranges."""
     documents, bands = keys.shape
@@ -49,17 +52,13 @@ def _spread(keys: Keys, out: Keys) -> None:
                 out[band, row] = keys[row, band] * _SPREAD
 
 
-@kernel
-def _identify(keys: Keys, signatures: Array, out: Keys) -> None:
+@kernel_without_allocation
+def _identify(keys: Keys, signatures: Keys, out: Keys) -> None:
     """Hashes the band keys too, so that two documents that share this key match under the rule."""
-    padded = np.zeros(-(-signatures.shape[1] // 8) * 8, np.uint8)
-    words = padded.view(np.uint64)
     for row in range(len(keys)):
-        for at in range(signatures.shape[1]):
-            padded[at] = signatures[row, at]
         state = np.uint64(0)
         for word in keys[row]:
             state = ((state >> np.uint64(32)) ^ state ^ word) * _SPREAD
-        for word in words:
+        for word in signatures[row]:
             state = ((state >> np.uint64(32)) ^ state ^ word) * _SPREAD
         out[row] = max(state, np.uint64(1)) if keys[row, 0] else np.uint64(0)

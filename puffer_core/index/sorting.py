@@ -3,7 +3,7 @@
 import numpy as np
 
 from puffer_core.arrays import Array, Indices, Keys, gathered
-from puffer_core.jit import kernel
+from puffer_core.jit import kernel, subroutine
 
 _FITS_CACHE = 8192  # a piece this small is sorted by one more pass, with about two bins a key
 _WIDE_BITS = 9
@@ -85,7 +85,7 @@ def _sort(keys: Keys, values: Array, out_keys: Keys, out_values: Array) -> None:
         _insertion_sort(to_keys, to_values, done, size)
 
 
-@kernel
+@subroutine
 def _insertion_sort(keys: Keys, values: Array, start: int, stop: int) -> None:
     one = np.uint64(1)
     for at in range(np.uint64(start + 1), np.uint64(stop)):

@@ -14,7 +14,7 @@ import xxhash
 from puffer_core.arrays import Array, Indices, Keys, as_bytes, between
 from puffer_core.index.layout import Part, Section, Span
 from puffer_core.index.rows import Window, add_checksums, checked_windows, salt_of
-from puffer_core.jit import kernel, kernel_without_allocation
+from puffer_core.jit import kernel_without_allocation
 from puffer_core.signatures.lanes import copy
 from puffer_core.storage import Blob, Store
 
@@ -101,8 +101,18 @@ class SectionReader:
         first = self.fences[1:].searchsorted(np.uint64(low))
         return np.arange(first, self.fences[:-1].searchsorted(np.uint64(high), "right"))
 
-    def blocks_of(self, window: Window) -> Array:
-        return window.words.reshape(-1).view(self.block)
+    def take(self, window: Window, field: str, entries: Array) -> Array:
+        """The "keys" or the plain "values" of `entries`, which count on through the window's blocks."""
+        column, stride = self._column(window, field)
+        _take(column, stride, entries, taken := np.empty(len(entries), column.dtype))
+        return taken
+
+    def _column(self, window: Window, field: str) -> tuple[Array, int]:
+        """The window as items of a field, from its first on, and how many lie between two blocks."""
+        kind = self.block[field].base
+        return window.words.reshape(-1)[BLOCK * (field == "values") :].view(
+            kind
+        ), self.block.itemsize // kind.itemsize
 
     def read(self, low: int, high: int) -> Iterator[tuple[Keys, Array]]:
         """The entries with low <= key <= high."""
@@ -110,13 +120,14 @@ class SectionReader:
         for window in checked_windows(
             self.store, self.blob, self.section.offset, self.block.itemsize, numbers
         ):
-            blocks = self.blocks_of(window)
-            count = self.entries - window.first * BLOCK
+            blocks = window.words.reshape(-1).view(self.block)
+            count = min(len(blocks) * BLOCK, self.entries - window.first * BLOCK)
             if self._wanted is None:
                 keys, values = blocks["keys"].flatten()[:count], blocks["values"].flatten()[:count]
             else:
-                where = _wanted_entries(blocks["values"], count, self._wanted)
-                keys, values = entries_at(blocks["keys"], where), entries_at(blocks["values"], where)
+                where = np.empty(count, np.uint32)
+                where = where[: _list_wanted(*self._column(window, "values"), count, self._wanted, where)]
+                keys, values = self.take(window, "keys", where), self.take(window, "values", where)
             inside = between(keys, low, high)
             yield keys[inside], values[inside].view(self._value_type)
 
@@ -132,13 +143,10 @@ def sections_of(
     ]
 
 
-@kernel
-def entries_at(blocks: Array, entries: Array) -> Array:
-    """`blocks` is the keys or the values of some blocks, and `entries` count on through them."""
-    found = np.empty(len(entries), blocks.dtype)
+@kernel_without_allocation
+def _take(column: Array, stride: int, entries: Array, out: Array) -> None:
     for at, entry in enumerate(entries):
-        found[at] = blocks[entry // BLOCK, entry % BLOCK]
-    return found
+        out[at] = column[entry // BLOCK * stride + entry % BLOCK]
 
 
 def _without(column: Array, rows: Indices) -> Array:
@@ -157,14 +165,13 @@ def _copy_around(column: Array, rows: Indices, out: Array) -> None:
         start = stop + 1
 
 
-@kernel
-def _wanted_entries(values: Array, count: int, wanted: Array) -> Array:
-    found = np.empty(values.size + 1, np.uint32)
+@kernel_without_allocation
+def _list_wanted(values: Array, stride: int, count: int, wanted: Array, found: Array) -> int:
     total = np.uint64(0)
-    for block in range(len(values)):
+    for block in range(-(-count // BLOCK)):
         for at in range(min(BLOCK, count - block * BLOCK)):
-            value = np.uint64(values[block, at])
+            value = np.uint64(values[block * stride + at])
             if wanted[value >> np.uint64(3)] >> (value & np.uint64(7)) & np.uint64(1):
                 found[total] = block * BLOCK + at
                 total += np.uint64(1)
-    return found[:total]
+    return int(np.int64(total))

@@ -1,5 +1,7 @@
 """Signing and verification on the calling thread."""
 
+import threading
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -15,6 +17,14 @@ from puffer_core.signatures.tokenizer import load_tokenizer
 from puffer_core.signatures.tokens import tokenise
 
 _TOKEN_BATCH_BYTES = 256 << 10  # so that text and tokens stay in the cache
+
+
+class _WorkingMemory(threading.local):
+    def __init__(self) -> None:
+        self.reader, self.scratch = new_reader(), new_scratch()
+
+
+_memory = _WorkingMemory()
 
 
 class CpuSigner:
@@ -64,9 +74,9 @@ class CpuSigner:
         return search.found, positions - search.distances
 
     def _sign(self, texts: Ragged, signed: Signed) -> None:
-        scratch = new_scratch()
+        reader, scratch = _memory.reader, _memory.scratch
         if self._tokenizer is None:
-            sign_texts(*texts, self.shape, new_reader(), scratch, *signed)
+            sign_texts(*texts, self.shape, reader, scratch, *signed)
             return
         for rows in batches(texts.offsets, _TOKEN_BATCH_BYTES, len(signed.keys)):
             tokens = tokenise(texts.part(rows), self._tokenizer)

@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
 BYTE_LANES = 32
@@ -47,19 +47,10 @@ def instruction(returns: Any, takes: str) -> Callable[[Callable[..., Any]], Any]
     bits; v: lanes, or an integer that is copied into each lane.
     """
 
-    def convert(context: Any, builder: Any, letter: str, kind: Any, value: Any) -> Any:
-        if letter == "a":
-            return context.make_array(kind)(context, builder, value).data
-        if letter == "i":
-            return context.cast(builder, value, kind, types.int64)
-        if kind == lanes_type:
-            return value
-        return _from_scalars(builder, [context.cast(builder, value, kind, types.uint32)] * LANES)
-
     def define(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             arguments = zip(takes, signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True)
-            result = emit(builder, *(convert(context, builder, *argument) for argument in arguments))
+            result = emit(builder, *(_converted(context, builder, *argument) for argument in arguments))
             return context.get_dummy_value() if result is None else result
 
         def resolve(_: Any, *kinds: Any) -> Any:
@@ -69,6 +60,16 @@ def instruction(returns: Any, takes: str) -> Callable[[Callable[..., Any]], Any]
         return intrinsic(resolve)
 
     return define
+
+
+def _converted(context: Any, builder: Any, letter: str, kind: Any, value: Any) -> Any:
+    if letter == "a":
+        return context.make_array(kind)(context, builder, value).data
+    if letter == "i":
+        return context.cast(builder, value, kind, types.int64)
+    if kind == lanes_type:
+        return value
+    return _from_scalars(builder, [context.cast(builder, value, kind, types.uint32)] * LANES)
 
 
 def read_vector(builder: Any, data: Any, at: Any, width: int) -> Any:
@@ -188,13 +189,16 @@ def prefetch(builder: Any, data: Any, at: Any) -> None:
 
 
 def _define_operator(operations: tuple[Any, ...], opcode: str) -> None:
-    apply = instruction(lanes_type, "vv")(lambda builder, left, right: getattr(builder, opcode)(left, right))
+    def typer(left, right):  # type: ignore[no-untyped-def]
+        return lanes_type if left == lanes_type else None
 
-    def resolve(left, right):  # type: ignore[no-untyped-def]
-        return (lambda left, right: apply(left, right)) if left == lanes_type else None
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        right = _converted(context, builder, "v", signature.args[1], values[1])
+        return getattr(builder, opcode)(values[0], right)
 
     for operation in operations:
-        overload(operation, jit_options={"forceinline": True})(resolve)
+        type_callable(operation)(lambda _: typer)
+        lower_builtin(operation, _LanesType, types.Any)(generate)
 
 
 _define_operator((operator.add, operator.iadd), "add")

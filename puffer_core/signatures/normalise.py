@@ -49,6 +49,7 @@ CHUNK_BYTES = 2048  # a chunk and all that is made from it stay in the L1 cache
 
 # What a byte outside ASCII is reduced to.
 _SKIP, _DECODE = 0x80, 0x81
+_BLANK = ord(" ")
 _LOOKAHEAD = 3
 _UNDECODED = 1 << 16  # plus its place in the chunk: stands in for a character until that is looked up
 
@@ -81,7 +82,7 @@ def read_entries(
     raw, reduced = reader.raw, reader.reduced
     size = min(CHUNK_BYTES, len(text) - start)
     readable = min(CHUNK_BYTES + _LOOKAHEAD, len(text) - start)
-    raw[0] = text[start - 1] if start else ord(" ")
+    raw[0] = text[start - 1] if start else _BLANK
     copy(raw, 1, text, start, readable)
     for at in range(0, BYTE_LANES, LANES):
         store(raw, 1 + readable + at, 0)

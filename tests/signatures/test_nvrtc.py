@@ -1,7 +1,10 @@
 """NVIDIA's compiler accepts every kernel. It needs no GPU and no driver."""
 
 import ctypes
-from importlib import metadata
+import json
+import subprocess
+import sys
+from importlib import metadata, util
 
 import pytest
 
@@ -19,6 +22,17 @@ def nvrtc():
     paths = {file.name.split(".")[0]: str(file.locate()) for file in files if ".alt." not in file.name}
     ctypes.CDLL(paths["libnvrtc-builtins"])  # NVRTC opens it by name, which works once it is loaded
     return ctypes.CDLL(paths["libnvrtc"])
+
+
+@pytest.fixture(scope="module")
+def cupy_options():
+    """What the real CuPy adds for a `RawModule`. It runs apart, since other tests stand in for it."""
+    if not util.find_spec("cupy"):
+        pytest.skip("needs the gpu extra")
+    code = "import json; from cupy._core import core as c; "
+    code += "print(json.dumps(c.add_cupy_include_dirs(c.add_runtime_include_dirs(()))))"
+    includes = json.loads(subprocess.check_output([sys.executable, "-c", code]))
+    return [*includes, "-ftz=true", "--device-as-default-execution-space"]
 
 
 def oldest_architecture(nvrtc):
@@ -41,9 +55,17 @@ def output(nvrtc, program, name):
 @pytest.mark.parametrize("rule", [Rule(), Rule.preset("fineweb"), Rule.preset("simhash"), RULES["largest"]])
 def test_kernels_compile_to_machine_code_without_a_warning(nvrtc, rule, architecture):
     number = oldest_architecture(nvrtc) if architecture == "oldest" else architecture
-    options = [*OPTIONS, f"--gpu-architecture=sm_{number}"]
-    program, source = ctypes.c_void_p(), kernel_source(rule, Geometry()).encode()
-    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"puffer.cu", 0, None, None) == 0
+    assert_compiles(nvrtc, kernel_source(rule, Geometry()), [*OPTIONS, f"--gpu-architecture=sm_{number}"])
+
+
+def test_kernels_compile_among_the_headers_of_cupy_and_the_runtime(nvrtc, cupy_options):
+    source = "#include <cupy/carray.cuh>\n#include <cuda_fp16.h>\n" + kernel_source(Rule(), Geometry())
+    assert_compiles(nvrtc, source, [*OPTIONS, *cupy_options, "--gpu-architecture=sm_90"])
+
+
+def assert_compiles(nvrtc, source, options):
+    program = ctypes.c_void_p()
+    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"puffer.cu", 0, None, None) == 0
     encoded = (ctypes.c_char_p * len(options))(*map(str.encode, options))
     status = nvrtc.nvrtcCompileProgram(program, len(options), encoded)
     log, code = output(nvrtc, program, "ProgramLog"), output(nvrtc, program, "CUBIN")

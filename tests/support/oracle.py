@@ -122,6 +122,7 @@ def excluded_ids(status, releases, exclusions):
         *exclusions,
         *(copies_of(status.rule, [row["text"] for row in rows_of(r)]) for r in releases if r.name in blocked),
     ]
+    releases = [release for release in releases if "keys" not in release.files]  # those have no rows to catch
     rows = [row for release in releases for row in rows_of(release)]
     names = [release.name for release in releases for _ in rows_of(release)]
     return {(names[at], rows[at]["id"]) for catches in exclusions for at in np.flatnonzero(catches(rows))}
