@@ -131,7 +131,9 @@ class _Checked:
 class Resources(_Checked):
     memory: str | int = option("Memory that one process may use for data, such as 512MB.", "2GB")
     workers: int | None = option("Threads for each process. By default, one for each core.", None)
-    device: Device = option("Where to sign and compare. auto takes a GPU if one works.", "auto")
+    device: Device = option(
+        "Where to sign and compare. auto takes a GPU for a large release, if one works.", "auto"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -5,12 +5,15 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar
-from itertools import cycle, islice
+from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+ITEMS_AHEAD = 3
 
 # One for each pool that this thread works for, directly or through other pools.
 _abandoned: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", default=())
@@ -49,27 +52,52 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def share_of(threads: int, part: int, whole: int) -> int:
-    """The threads for one of several pieces of work that run at once, so that they end together."""
-    return max(1, -(-threads * part // max(1, whole)))
+class Crew:
+    """Threads that are shared evenly by the pieces of work now running, so that the last piece gets all."""
+
+    def __init__(self, size: int) -> None:
+        self.size = max(1, size)
+        self._pieces: list[None] = []  # a list, whose `append` and `pop` need no lock
+
+    @staticmethod
+    def of(workers: "Workers") -> "Crew":
+        return workers if isinstance(workers, Crew) else Crew(workers)
+
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        """Counts one piece of work."""
+        self._pieces.append(None)
+        try:
+            yield
+        finally:
+            self._pieces.pop()
+
+    @property
+    def share(self) -> int:
+        return max(1, round(self.size / (len(self._pieces) or 1)))
 
 
-def in_order(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
+Workers = int | Crew
+
+
+def in_order(function: Callable[[Item], Result], items: Iterable[Item], workers: Workers) -> Iterator[Result]:
     """Like `map`, on `workers` threads. The caller's thread draws at most `workers` + 1 items ahead."""
-    if workers <= 1:
-        yield from map(function, _checked(items))
-        return
-    pool = Pool(workers)
+    crew, pool = Crew.of(workers), None
     running: deque[Future[Result]] = deque()
     try:
         for item in _checked(items):
+            if (share := crew.share) == 1 and not running:
+                yield function(item)
+                continue
+            pool = pool or Pool(crew.size)
             running.append(pool.submit(function, item))
-            if len(running) > workers:
+            while len(running) > (share if share > 1 else 0):
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
     finally:
-        pool.close()
+        if pool:
+            pool.close()
 
 
 def on_threads(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> list[Result]:
@@ -84,31 +112,35 @@ def on_threads(function: Callable[[Item], Result], items: Iterable[Item], worker
         pool.close()
 
 
-def chained(streams: Iterable[Generator[Item, None, None]], workers: int, depth: int) -> Iterator[Item]:
-    """Like `itertools.chain`. Each of the next `workers` streams is drawn `depth` items ahead, on a thread.
+def chained(
+    streams: Iterable[Generator[Item, None, None]], workers: Workers, depth: int
+) -> Generator[Item, None, None]:
+    """Like `itertools.chain`. Each of the next few streams is drawn `depth` items ahead, on a thread.
 
+    About `ITEMS_AHEAD` items wait for each worker, so the deeper streams are drawn, the fewer run at once.
     No item may be None.
     """
-    if workers <= 1:
-        for stream in streams:
-            yield from stream
-        return
-    pools = [Pool(1) for _ in range(workers)]
-    started = (
-        (stream, pool, deque(pool.submit(next, stream, None) for _ in range(depth)))
-        for stream, pool in zip(streams, cycle(pools))
-    )
-    running = deque(islice(started, workers))
+    crew, waiting = Crew.of(workers), iter(streams)
+    pools: list[Pool] = []
+    running: deque[tuple[Generator[Item, None, None], Pool, deque[Future[Item | None]]]] = deque()
     try:
-        while running:
-            stream, pool, drawn = running[0]
-            while (item := drawn.popleft().result()) is not None:
-                drawn.append(pool.submit(next, stream, None))
-                yield item
-            running.popleft()
-            running.extend(islice(started, 1))
+        while True:
+            at_once = min(crew.share, -(-crew.share * ITEMS_AHEAD // depth))
+            for stream in islice(waiting, max(0, at_once - len(running)) if at_once > 1 else 0):
+                pool = pools.pop() if pools else Pool(1)
+                running.append((stream, pool, deque(pool.submit(next, stream, None) for _ in range(depth))))
+            if running:
+                stream, pool, drawn = running[0]
+                while (item := drawn.popleft().result()) is not None:
+                    drawn.append(pool.submit(next, stream, None))
+                    yield item
+                pools.append(running.popleft()[1])
+            elif alone := next(waiting, None):
+                yield from alone
+            else:
+                return
     finally:
-        for pool in pools:
+        for pool in [*pools, *(pool for _, pool, _ in running)]:
             pool.close()
         for stream, _, _ in running:
             stream.close()

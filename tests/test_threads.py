@@ -1,8 +1,11 @@
 """Work on threads keeps its order, its bounds and its errors."""
 
+import threading
+from contextlib import ExitStack
+
 import pytest
 
-from puffer_core.threads import chained
+from puffer_core.threads import Crew, chained, in_order
 
 
 @pytest.mark.parametrize("workers", [1, 2, 5])
@@ -33,3 +36,26 @@ def test_the_first_stream_to_fail_in_order_is_blamed_and_every_open_one_is_close
         list(chained(map(stream, range(100)), 3, 2))
     assert sorted(closed) == sorted(opened)
     assert max(opened) <= 2
+
+
+@pytest.mark.parametrize("way", ["in_order", "chained"])
+def test_the_last_piece_of_work_takes_over_the_threads_of_the_others(way):
+    crew, together, own = Crew(3), threading.Barrier(3), threading.get_ident()
+
+    def work(number):
+        if number >= 6:
+            together.wait(60)
+        return number, threading.get_ident() == own
+
+    def stream(number):
+        yield work(number)
+
+    with crew.at_work(), ExitStack() as others:
+        for _ in range(2):
+            others.enter_context(crew.at_work())
+        results = (
+            in_order(work, range(9), crew) if way == "in_order" else chained(map(stream, range(9)), crew, 2)
+        )
+        alone = [next(results) for _ in range(6)]
+        others.close()
+        assert alone + list(results) == [(number, number < 6) for number in range(9)]

@@ -15,7 +15,7 @@ from puffer_core.airflow.notes import note_outcome, note_start
 from puffer_core.airflow.wording import for_forms
 from puffer_core.corpus import Corpus
 from puffer_core.execution import scheduled
-from puffer_core.execution.heap import share_one_heap
+from puffer_core.execution.heap import share_heaps
 from puffer_core.execution.monitor import Progress
 from puffer_core.options import Scorer, load_scorer
 
@@ -30,7 +30,7 @@ class Run:
     """The running task's DAG run. Its corpus is the one chosen in the form, unless `name` is given."""
 
     def __init__(self, name: str | None = None) -> None:
-        share_one_heap()  # a task has its process to itself
+        share_heaps()  # a task has its process to itself
         self.context = get_current_context()
         self.params, self.dag_run = self.context["params"], self.context["dag_run"]
         self.name: str = name or self.params["corpus"]

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 SMALL_INPUT = 8 << 20  # read once, whole, for both its digest and its rows
+_DIGEST_BYTES = 2 << 20
 
 
 class Opened(NamedTuple):
@@ -33,7 +34,8 @@ def open_input(sources: Sources, source: SourceFile) -> Opened:
 
     def digest() -> str:
         with open_file() as file:
-            return digest_of(iter(lambda: file.read(SMALL_INPUT), b""))
+            piece = memoryview(bytearray(_DIGEST_BYTES))
+            return digest_of(piece[:size] for size in iter(lambda: file.readinto(piece), 0))
 
     return Opened(digest, open_file)
 

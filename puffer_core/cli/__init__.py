@@ -9,14 +9,14 @@ from puffer_core.cli import airflow, commands, reports, training  # noqa: F401  
 from puffer_core.cli.app import app
 from puffer_core.cli.terminal import printable
 from puffer_core.errors import PufferError
-from puffer_core.execution.heap import share_one_heap
+from puffer_core.execution.heap import share_heaps
 
 
 def main() -> None:
     # Imports make objects by the hundred thousand, and none of them is garbage.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    share_one_heap()
+    share_heaps()
     try:
         app(prog_name="puffer")
     except (PufferError, OSError, MemoryError) as error:

@@ -11,6 +11,9 @@ Bytes = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 Integers = NDArray[np.int64]
 
+# For batches of records. Arrow's default pool keeps tens of megabytes for each thread that has used it.
+POOL = pa.system_memory_pool()
+
 STRINGS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 VIEWS = (pa.string_view(), pa.binary_view())
 WIDE_OFFSETS = {kind.id for kind in (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()))}
@@ -93,7 +96,7 @@ def one_chunk(array: pa.Array | pa.ChunkedArray) -> pa.Array:
         return array
     if array.num_chunks == 1:
         return array.chunk(0)
-    return pa.concat_arrays(array.chunks) if array.num_chunks else pa.nulls(0, array.type)
+    return pa.concat_arrays(array.chunks, POOL) if array.num_chunks else pa.nulls(0, array.type)
 
 
 def decoded(array: pa.Array) -> pa.Array:

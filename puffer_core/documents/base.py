@@ -14,6 +14,7 @@ from puffer_core.documents.columns import Columns, NoSuchColumnError
 from puffer_core.documents.grouping import STEP_BYTES
 from puffer_core.documents.rows import pick
 from puffer_core.errors import InputError
+from puffer_core.threads import Crew, Workers
 
 # Some decoders report a failed allocation as they do bad bytes, and only these words tell the two apart.
 OUT_OF_MEMORY = re.compile(
@@ -66,10 +67,13 @@ class DocumentFile(ABC):
     decoder_errors: tuple[type[Exception], ...] = (pa.ArrowException, OSError, EOFError, UnicodeDecodeError)
 
     def __init__(self, file: pa.NativeFile, name: str) -> None:
-        self._remote = _RemoteFile(file)
-        self._file = pa.PythonFile(self._remote, mode="r") if isinstance(file, pa.PythonFile) else file
+        self._read_from(file)
         self.name = name
         self._known_good: Columns | None = None
+
+    def _read_from(self, file: pa.NativeFile) -> None:
+        self._remote = _RemoteFile(file)
+        self._file = pa.PythonFile(self._remote, mode="r") if isinstance(file, pa.PythonFile) else file
 
     def __enter__(self) -> Self:
         return self
@@ -89,10 +93,20 @@ class DocumentFile(ABC):
     @abstractmethod
     def _require(self, columns: Columns) -> None: ...
 
-    def records(self, batch_bytes: int, only: Columns | None = None) -> Iterator[pa.Table]:
+    def records(
+        self, batch_bytes: int, only: Columns | None = None, workers: Workers = 1
+    ) -> Iterator[pa.Table]:
         """Every row, about `batch_bytes` at a time. With `only`, the records serve `extract` alone."""
         if only is not None:
             self.require(only)
+        if Crew.of(workers).size > 1:
+            return self._records_on_threads(batch_bytes, only, workers)
+        return self._records(batch_bytes, only)
+
+    def _records_on_threads(
+        self, batch_bytes: int, only: Columns | None, workers: Workers
+    ) -> Iterator[pa.Table]:
+        """Most formats can only be decoded from their start, by one thread."""
         return self._records(batch_bytes, only)
 
     @abstractmethod
@@ -132,7 +146,7 @@ class DocumentFile(ABC):
         return NoSuchColumnError(f"{self.name!r} has no column {name!r}.")
 
     @abstractmethod
-    def writer(self, sink: Sink, workers: int) -> AbstractContextManager[RecordWriter]:
+    def writer(self, sink: Sink, workers: Workers) -> AbstractContextManager[RecordWriter]:
         """Writes records in this file's format, schema and codec, and leaves `sink` open."""
 
     @contextmanager

@@ -22,7 +22,7 @@ def open_documents(open_file: Callable[[], pa.NativeFile], name: str) -> Documen
             case "parquet":
                 from puffer_core.documents.parquet.file import ParquetFile
 
-                return ParquetFile(file, name)
+                return ParquetFile(file, name, open_file)
             case "arrow":
                 from puffer_core.documents.arrow.file import ArrowFile
 

@@ -56,7 +56,7 @@ def gather(steps: Iterable[tuple[pa.Table, int]], batch_bytes: int) -> Iterator[
     held: list[pa.Table] = []
     held_bytes = 0
     for step, size in steps:
-        is_large = size >= batch_bytes // 8
+        is_large = size >= min(batch_bytes // 2, 2 * STEP_BYTES)
         if held and (is_large or held_bytes + size > batch_bytes):
             yield pa.concat_tables(held)
             held, held_bytes = [], 0

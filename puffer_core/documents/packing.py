@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from puffer_core.documents.arrays import STRINGS, VIEWS, to_arrow, to_numpy, validity
+from puffer_core.documents.arrays import POOL, STRINGS, VIEWS, to_arrow, to_numpy, validity
 from puffer_core.documents.rows import weave
 
 
@@ -58,7 +58,7 @@ def _is_shared(kind: pa.DataType) -> bool:
 
 
 def _copied(chunks: list[pa.Array]) -> pa.Array:
-    return _pruned(pa.concat_arrays(chunks))
+    return _pruned(pa.concat_arrays(chunks, POOL))
 
 
 def _pruned(array: pa.Array) -> pa.Array:

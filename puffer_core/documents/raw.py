@@ -9,6 +9,7 @@ from puffer_core.documents.arrays import bytes_of, offsets_of, one_chunk
 from puffer_core.documents.base import DocumentFile, RecordWriter, Sink
 from puffer_core.documents.compression import DECODER_ERRORS, compress, decompress
 from puffer_core.documents.writing import GroupWriter
+from puffer_core.threads import Workers
 
 
 class RawFile(DocumentFile):
@@ -24,7 +25,7 @@ class RawFile(DocumentFile):
     def _content(self, piece_bytes: int) -> Iterator[bytes]:
         yield from decompress(self._file, self._codec, max(piece_bytes, 1))
 
-    def writer(self, sink: Sink, workers: int) -> AbstractContextManager[RecordWriter]:
+    def writer(self, sink: Sink, workers: Workers) -> AbstractContextManager[RecordWriter]:
         return GroupWriter(self._encode, sink.write, workers).open(self.schema)
 
     def _encode(self, records: pa.Table) -> bytes | memoryview:

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from puffer_core.documents.arrays import Integers, Mask, to_arrow
+from puffer_core.documents.arrays import POOL, Integers, Mask, to_arrow
 
 
 def select(records: pa.Table, mask: Mask) -> pa.Table:
     if mask.all():
         return records
     try:
-        return records.filter(to_arrow(mask))
+        return pc.filter(records, to_arrow(mask), memory_pool=POOL)
     except pa.ArrowNotImplementedError:
         return _take_by_slices(records, np.flatnonzero(mask))
 

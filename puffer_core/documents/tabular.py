@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from puffer_core.documents import limits
 from puffer_core.documents.arrays import (
+    POOL,
     STRINGS,
     VIEWS,
     decoded,
@@ -186,7 +187,7 @@ def _values(records: pa.Table, path: Path) -> pa.Array:
         column = column.flatten()[column.type.get_field_index(name)]
     if column.num_chunks <= 1:
         return decoded(one_chunk(column))
-    return pa.concat_arrays([decoded(chunk) for chunk in column.chunks])
+    return pa.concat_arrays([decoded(chunk) for chunk in column.chunks], POOL)
 
 
 def _scores(array: pa.Array) -> NDArray[np.float64]:

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 import pyarrow as pa
 
 from puffer_core.documents.grouping import Group, Regrouper
+from puffer_core.threads import Crew, Workers
 
 Encoded = TypeVar("Encoded")
 
@@ -19,11 +20,11 @@ class GroupWriter(Generic[Encoded]):
     """Groups depend on the rows alone, so a file's bytes do not depend on batch sizes or on `workers`."""
 
     def __init__(
-        self, encode: Callable[[pa.Table], Encoded], emit: Callable[[Encoded], object], workers: int
+        self, encode: Callable[[pa.Table], Encoded], emit: Callable[[Encoded], object], workers: Workers
     ) -> None:
-        self._encode, self._emit, self._workers = encode, emit, workers
+        self._encode, self._emit, self._crew = encode, emit, Crew.of(workers)
         self._regrouper = Regrouper(GROUP_BYTES)
-        self._encoders, self._emitter = ThreadPoolExecutor(max(workers, 1)), ThreadPoolExecutor(1)
+        self._encoders, self._emitter = ThreadPoolExecutor(self._crew.size), ThreadPoolExecutor(1)
         self._running: deque[tuple[Future[object], int]] = deque()
         self._has_rows = False
 
@@ -33,12 +34,12 @@ class GroupWriter(Generic[Encoded]):
             self._start(group)
 
     def _start(self, group: Group) -> None:
-        if self._workers <= 1:
+        if (share := self._crew.share) == 1 and not self._running:
             self._emit(self._encode(group.records))
             return
         encoded = self._encoders.submit(self._encode, group.records)
         self._running.append((self._emitter.submit(lambda: self._emit(encoded.result())), group.size))
-        while sum(size for _, size in self._running) > (self._workers + 2) * GROUP_BYTES:
+        while sum(size for _, size in self._running) > (share + 1) * GROUP_BYTES:
             self._running.popleft()[0].result()
 
     @contextmanager

@@ -9,6 +9,11 @@ from puffer_core.options import Resources, parse_size
 from puffer_core.rule import Rule
 from puffer_core.threads import usable_cores
 
+_THREAD_BYTES = 96 << 20  # a thread that has this much never waits for memory
+# Opening a GPU takes seconds. A thread takes longer than that to sign this much input.
+GPU_BYTES_A_THREAD = 1 << 30
+_EXPANSION = 8  # a generous guess at decoded bytes for each stored byte
+
 
 class Budget(msgspec.Struct, frozen=True):
     """A quarter of the memory is scratch, a quarter is slack, and the threads share the rest."""
@@ -16,10 +21,22 @@ class Budget(msgspec.Struct, frozen=True):
     memory: int
     workers: int | None  # None for as many as the machine that runs the task has cores
     device: str
+    input_bytes: int = 0  # set aside before the rest is divided, to keep inputs decoded in scratch
 
     @classmethod
     def of(cls, resources: Resources) -> Self:
         return cls(parse_size(resources.memory), resources.workers, resources.device)
+
+    def holding_inputs(self, stored_bytes: int) -> Self:
+        """With room for inputs of that size, if the threads can spare enough for a good part of them."""
+        spare = max(self.memory // 8, min(self.memory // 2, self.memory - self.threads * _THREAD_BYTES))
+        room = min(spare, _EXPANSION * stored_bytes) if stored_bytes <= spare else 0
+        return msgspec.structs.replace(self, input_bytes=room)
+
+    def device_for(self, stored_bytes: int) -> str:
+        """For a process that is to sign inputs of that size."""
+        is_worth_opening = stored_bytes >= self.threads * GPU_BYTES_A_THREAD
+        return "cpu" if self.device == "auto" and not is_worth_opening else self.device
 
     @property
     def threads(self) -> int:
@@ -28,15 +45,15 @@ class Budget(msgspec.Struct, frozen=True):
 
     @property
     def scratch_bytes(self) -> int:
-        return self.memory // 4
+        return self.input_bytes + (self.memory - self.input_bytes) // 4
 
     @property
     def thread_bytes(self) -> int:
-        return self.memory // 2 // (self.threads + 1)
+        return (self.memory - self.input_bytes) // 2 // (self.threads + 1)
 
     def text_bytes(self, most: int) -> int:
         """In one batch of records. Decoders, writers and the queues between them hold several."""
-        return min(most, self.thread_bytes // 16)
+        return min(most, self.thread_bytes // 8)
 
     @property
     def index_entries(self) -> int:

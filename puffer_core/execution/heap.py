@@ -2,9 +2,12 @@
 
 import ctypes
 import mmap
+import os
 import sys
 from functools import cache
 from pathlib import Path
+
+from puffer_core.threads import usable_cores
 
 _M_ARENA_MAX = -8
 
@@ -16,13 +19,14 @@ def _glibc() -> ctypes.CDLL | None:
 
 
 @cache
-def share_one_heap() -> None:
-    """Otherwise each thread gets a heap of its own, and holds on to its largest batch.
+def share_heaps() -> None:
+    """Otherwise each thread gets heaps of its own, from glibc and Arrow, and holds on to its largest batch.
 
     It changes the whole process, so only the command and Airflow's tasks call it, and never the library.
     """
     if library := _glibc():
-        library.mallopt(_M_ARENA_MAX, 1)
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        library.mallopt(_M_ARENA_MAX, max(1, usable_cores() // 2))  # with fewer, threads queue for one
 
 
 def give_back_above(limit: int) -> None:

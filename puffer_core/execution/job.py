@@ -16,7 +16,7 @@ from puffer_core.execution.transaction import Transaction
 from puffer_core.options import Scorer
 from puffer_core.signatures import Signer
 from puffer_core.storage.caches import MemoryCache
-from puffer_core.threads import on_threads
+from puffer_core.threads import Crew, on_threads
 
 Plan = TypeVar("Plan")
 Output = TypeVar("Output")
@@ -75,6 +75,7 @@ class Job(Generic[Plan]):
         self.base = self.session.log.at(base)
         self.rule = self.base.settings.rule
         self.scratch = Scratch(self.store, 0 if transaction.is_shared else budget.scratch_bytes)
+        self.crew = Crew(budget.threads)  # for the files that are being read or written
         self.scorer: Scorer | None = None
         self.round = 0  # stages that repeat have outputs for each round
         self._summaries: dict[tuple[str, int], list[_Receipt[Any]]] = {}
@@ -118,6 +119,11 @@ class Job(Generic[Plan]):
             self._shared.forget(f"{make.__qualname__} {self.round - 1}")
         key = f"{make.__qualname__} {self.round if per_round else ''}"
         return cast(Value, self._shared.get(key, 0, lambda: make(self)))
+
+    @property
+    def bytes_to_sign(self) -> int:
+        """By this process."""
+        return 0
 
     @property
     def signer(self) -> Signer:
@@ -169,7 +175,7 @@ class Job(Generic[Plan]):
         return [receipts[shard].output for shard in mine]
 
     def _open_signer(self) -> Signer:
-        return self.session.open_signer(self.base, self.budget.device)
+        return self.session.open_signer(self.base, self.budget.device_for(self.bytes_to_sign))
 
     def _path(self, name: str) -> str:
         return f"work/{self.transaction.id}/job-{self.number}/{name}.json"

@@ -44,6 +44,10 @@ class Scratch:
             self._room -= size
             return True
 
+    def release(self, size: int) -> None:
+        with self._lock:
+            self._room += size
+
     def put(self, path: str, batches: Iterable[Entries], size: int) -> Part:
         """`size` is an estimate. The batches themselves may be kept, so the caller must not change them."""
         if not self.reserve(size):

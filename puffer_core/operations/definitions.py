@@ -179,7 +179,7 @@ def _batches(
 
 def _signed(session: Session, options: ExcludeOptions, budget: Budget) -> tuple[Keys, Array]:
     head, columns = session.log.seen(), _columns(options)
-    signer, parts = session.open_signer(head, budget.device), []
+    signer, parts = session.open_signer(head, budget.device_for(0)), []
     for file, records, first in _batches(session, options, budget):
         parts.append(signer.sign(file.extract(records, first, columns, False).texts))
         _require_few(sum(len(part.keys) for part in parts))

@@ -66,6 +66,7 @@ class Add(Change[IngestReport]):
         return None
 
     def plan(self, transaction: Transaction, head: Manifest, slots: int) -> Job[Any]:
+        self.budget = self._budget_for(head.settings.rule, transaction.is_shared)
         # A release that is replaced may leave others without a witness.
         start = self.reconciling(transaction, head, {}, [head])
         plan = IngestPlan(
@@ -78,17 +79,19 @@ class Add(Change[IngestReport]):
             slices=cut_slices(self.listing.files, max(slots, self.budget.threads // 2)),
             run_id=self.options.run_id,
         )
-        job = IngestJob(transaction, plan, head.version, self._budget_for(head.settings.rule))
+        job = IngestJob(transaction, plan, head.version, self.budget)
         job.scratch, job.keys = start.scratch, self.keys
         return job
 
-    def _budget_for(self, rule: Rule) -> Budget:
-        """Tiny local files are mostly work for the interpreter, for which threads would only queue."""
-        sources = [file.source for file in self.listing.files]
+    def _budget_for(self, rule: Rule, is_shared: bool) -> Budget:
+        budget, sources = self.budget, [file.source for file in self.listing.files]
+        size = sum(one.size for one in sources)
+        # Tiny local files are mostly work for the interpreter, for which threads would only queue.
         are_local = self.session.store.concurrency == 1 and all(is_local(one.url) for one in sources)
-        are_tiny = sum(one.size for one in sources) < TINY_FILE_BYTES * len(sources)
-        is_serial = are_local and are_tiny and rule.shingle != "token"
-        return replace(self.budget, workers=1) if is_serial else self.budget
+        if are_local and size < TINY_FILE_BYTES * len(sources) and rule.shingle != "token":
+            budget = replace(budget, workers=1)
+        writes_here = self.reading.publish and not self.dry_run and not is_shared
+        return budget.holding_inputs(size) if writes_here else budget
 
     def describe(self, head: Manifest, attempt: str) -> Commit:
         name = self.options.release

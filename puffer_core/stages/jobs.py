@@ -56,6 +56,11 @@ class IngestJob(ChangeJob[IngestPlan]):
         by_file = min(slices, task_count(weight, TASK_BYTES, at_least))
         return {"files": by_file, "keys": task_count(weight, INDEX_TASK_BYTES, min(at_least, slices))}
 
+    @property
+    def bytes_to_sign(self) -> int:
+        tasks = self.task_counts(1)["files"] if self.transaction.is_shared else 1
+        return sum(file.source.size for file in self.plan.files) // tasks
+
     @cached_property
     def _entry(self) -> Release:
         return self.plan.target.require(self.plan.release)

@@ -33,11 +33,9 @@ from puffer_core.storage import SourceFile
 class Restaging:
     """One file of one release. After `run`, the attributes say what became of it."""
 
-    def __init__(
-        self, job: ChangeJob[Any], commit: int, number: int, fates: Fates, old_fates: Fates, threads: int
-    ) -> None:
+    def __init__(self, job: ChangeJob[Any], commit: int, number: int, fates: Fates, old_fates: Fates) -> None:
         self._job, self._release, self._record = job, job.releases[commit], job.record(commit)
-        self._number, self._threads, self._all_fates, self._all_old_fates = number, threads, fates, old_fates
+        self._number, self._all_fates, self._all_old_fates = number, fates, old_fates
         self._before = self.file = self._record.files[number]
         self._columns = replace(self._record.reading.columns, quality=None)
         self._old_marks = self.marks = read_marks(job.store, self.file)
@@ -143,7 +141,7 @@ class Restaging:
         return self._from_input(source, wanted, marks)
 
     def _rewriter(self, wanted: Placement) -> Rewriter:
-        return Rewriter(self._job, self._before, self._columns, wanted, self._threads)
+        return Rewriter(self._job, self._before, self._columns, wanted)
 
     def _from_input(self, source: SourceFile | None, wanted: Placement, marks: Marks) -> None:
         job, rewriter = self._job, self._rewriter(wanted)

@@ -31,10 +31,8 @@ class Rewriter:
     Every row passes the gate on its way. What that catches is added to `marks`, and moved in `wanted`.
     """
 
-    def __init__(
-        self, job: ChangeJob[Any], file: FileRecord, columns: Columns, wanted: Placement, threads: int
-    ) -> None:
-        self._job, self._file, self._columns, self._threads = job, file, columns, threads
+    def __init__(self, job: ChangeJob[Any], file: FileRecord, columns: Columns, wanted: Placement) -> None:
+        self._job, self._file, self._columns = job, file, columns
         self._batch_bytes = job.budget.text_bytes(8 << 20)
         self.wanted, self.marks = wanted, list[Marks]()
 
@@ -46,9 +44,7 @@ class Rewriter:
                 written = self._write(decoded.file, self._numbered(decoded.records, None), outputs)
             else:
                 with open_documents(partial(sources.open, source.url), self._file.path) as opened:
-                    written = self._write(
-                        opened, self._numbered(opened.records(self._batch_bytes), None), outputs
-                    )
+                    written = self._write(opened, self._numbered(self._records(opened), None), outputs)
         except (InputError, OSError):
             check()
             raise
@@ -61,10 +57,13 @@ class Rewriter:
             opening = (partial(self._job.store.open, path) for path in paths.values())
             files = [stack.enter_context(open_documents(one, self._file.path)) for one in opening]
             streams = [
-                self._numbered(file.records(self._batch_bytes), np.flatnonzero(stored.rows == place))
+                self._numbered(self._records(file), np.flatnonzero(stored.rows == place))
                 for file, place in zip(files, paths, strict=True)
             ]
             return self._write(files[0], _woven(streams) if streams[1:] else streams[0], outputs)
+
+    def _records(self, file: DocumentFile) -> Iterator[pa.Table]:
+        return file.records(self._batch_bytes, workers=self._job.crew)
 
     def _numbered(self, tables: Iterable[pa.Table], rows: Indices | None) -> Iterator[Numbered]:
         expected, start = self._file.rows if rows is None else len(rows), 0
@@ -78,7 +77,7 @@ class Rewriter:
             raise InputError(f"{self._file.path!r} no longer has the {expected} rows that were signed.")
 
     def _write(self, like: DocumentFile, rows: Iterable[Numbered], outputs: Iterable[int]) -> FileRecord:
-        job, places = self._job, self.wanted.rows
+        job = self._job
         paths = {
             PUBLISHED: job.transaction.new_path("work", "staged-*"),
             RESERVE: job.transaction.new_path("releases", "reserve-*"),
@@ -91,21 +90,22 @@ class Rewriter:
             def writer_for(place: int) -> RecordWriter:
                 if place not in writers:
                     sinks[place] = stack.enter_context(job.store.writer(paths[place]))
-                    writers[place] = stack.enter_context(like.writer(sinks[place], self._threads))
+                    writers[place] = stack.enter_context(like.writer(sinks[place], job.crew))
                 return writers[place]
 
             if PUBLISHED in outputs:
                 writer_for(PUBLISHED)  # a file that keeps no row is published too
-            workers = self._threads if job.gate.reads_rows else 1
-            for records, numbers in in_order(partial(self._through_gate, like), rows, workers):
-                for place in outputs:
-                    if (mask := places[numbers] == place).any():
-                        writer_for(place).write(select(records, mask))
+            for sorted_out in in_order(partial(self._through_gate, like, outputs), rows, job.crew):
+                for place, records in sorted_out.items():
+                    writer_for(place).write(records)
         names = {PUBLISHED: "published", RESERVE: "reserve", QUARANTINE: "quarantine"}
         blobs = {names[place]: sinks[place].blob if place in sinks else None for place in outputs}
         return replace(self._file, **blobs)
 
-    def _through_gate(self, file: DocumentFile, batch: Numbered) -> Numbered:
+    def _through_gate(
+        self, file: DocumentFile, outputs: Iterable[int], batch: Numbered
+    ) -> dict[int, pa.Table]:
+        """The batch's rows for each of `outputs` that gets any."""
         (records, numbers), gate = batch, self._job.gate
         if gate.exclusions:
             is_bad = self.wanted.rows[numbers] == QUARANTINE
@@ -115,7 +115,9 @@ class Rewriter:
             )
             self.wanted.hold_out(marks := joined(found))
             self.marks.append(marks)
-        return batch
+        places = self.wanted.rows[numbers]
+        counts = np.bincount(places, minlength=QUARANTINE + 1).tolist()
+        return {place: select(records, places == place) for place in outputs if counts[place]}
 
 
 def _woven(streams: list[Iterator[Numbered]]) -> Iterator[Numbered]:

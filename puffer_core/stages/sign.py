@@ -22,14 +22,13 @@ from puffer_core.options import Scorer
 from puffer_core.stages.change import ChangeJob
 from puffer_core.stages.chunks import Batch, ChunkWriter, SignedChunk, problem_column
 from puffer_core.stages.decoded import DecodedInputs
-from puffer_core.stages.plan import IngestPlan, weight_of
-from puffer_core.threads import chained, checkpoint, in_background, in_order, share_of
+from puffer_core.stages.plan import IngestPlan
+from puffer_core.threads import ITEMS_AHEAD, chained, checkpoint, in_background, in_order
 from puffer_core.version import __version__
 
 Records = tuple[DocumentFile, pa.Table, int]  # a batch of a file's records, and its first row
 
 KEYS_FILE = "keys"  # the one "file" of a release that came as keys
-_BATCHES_AHEAD = 3
 _scoring = threading.Lock()  # a user's model is rarely safe to call from two threads
 
 
@@ -43,9 +42,6 @@ def sign(job: ChangeJob[IngestPlan], shard: int, threads: int) -> SignedSlice:
     if job.keys is not None:
         return _take_keys(job, job.keys)
     reading, (start, stop) = job.plan.reading, job.plan.slices[shard]
-    # One reader feeds several signers, and a slice that outweighs the others gets more of them.
-    share = share_of(job.budget.threads, weight_of(job.plan.files[start:stop]), job.once(_weight))
-    threads = max(threads, share)
     files: dict[int, FileRecord] = {}
 
     def sign_batch(item: Records) -> Batch:
@@ -59,14 +55,11 @@ def sign(job: ChangeJob[IngestPlan], shard: int, threads: int) -> SignedSlice:
         return Batch(*job.signer.sign(texts), ranks, ids, problem_column(problems, len(texts)))
 
     chunks = ChunkWriter(job, threads)
-    for batch in in_order(sign_batch, _read(job, range(start, stop), threads, files), threads):
-        chunks.add(batch)
-        job.session.monitor.advance(SIGN.name, len(batch.keys), None)
+    with job.crew.at_work():
+        for batch in in_order(sign_batch, _read(job, range(start, stop), files), job.crew):
+            chunks.add(batch)
+            job.session.monitor.advance(SIGN.name, len(batch.keys), None)
     return SignedSlice([files[at] for at in range(start, stop)], chunks.flush(), job.signer.device)
-
-
-def _weight(job: ChangeJob[IngestPlan]) -> int:
-    return weight_of(job.plan.files)
 
 
 def _take_keys(job: ChangeJob[IngestPlan], batches: Iterable[Any]) -> SignedSlice:
@@ -91,19 +84,20 @@ def _require_keys(keys: object, bands: int) -> None:
         raise UsageError(f"Keys must be uint64 arrays of shape (documents, {bands}); got {found}.")
 
 
-def _read(
-    job: ChangeJob[IngestPlan], numbers: range, threads: int, files: dict[int, FileRecord]
-) -> Iterator[Records]:
+def _read(job: ChangeJob[IngestPlan], numbers: range, files: dict[int, FileRecord]) -> Iterator[Records]:
     """Adds each file to `files` once it has been read."""
     plan, budget, decoded = job.plan, job.budget, job.once(DecodedInputs)
     batch_bytes, most_rows = budget.text_bytes(job.signer.batch_bytes), budget.signed_rows(job.rule)
+    # Threads share out a slice's small files, or else the row groups of each large one.
+    are_small = all(plan.files[number].source.size <= SMALL_INPUT for number in numbers)
+    across, within = (job.crew, 1) if are_small and numbers[1:] else (1, job.crew)
 
     def read_file(number: int, content: Opened) -> Generator[Records, None, None]:
         path, source, rows = plan.files[number].path, plan.files[number].source, 0
         digest = in_background(content.digest) if source.size > SMALL_INPUT else content.digest
         with open_documents(content.open, path) as file:
             file.require(plan.reading.columns)
-            for records in decoded.read(source, file, batch_bytes, plan.reading.columns):
+            for records in decoded.read(source, file, batch_bytes, plan.reading.columns, within):
                 for first in range(0, len(records), most_rows):
                     yield file, records.slice(first, most_rows), rows + first
                 rows += len(records)
@@ -111,9 +105,7 @@ def _read(
 
     ahead = min(len(numbers), budget.items(4 * SMALL_INPUT, job.store.concurrency))
     contents = in_order(lambda at: open_input(job.session.sources, plan.files[at].source), numbers, ahead)
-    # A small release is one slice, which a single reader could not keep busy.
-    readers = min(len(numbers), threads) if decoded.is_on else 1
-    return chained(map(read_file, numbers, contents), readers, _BATCHES_AHEAD)
+    return chained(map(read_file, numbers, contents), across, ITEMS_AHEAD)
 
 
 def _score(scorer: Scorer | None, texts: pa.Array) -> Array:

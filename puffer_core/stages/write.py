@@ -19,11 +19,10 @@ from puffer_core.catalog.tables import read_table
 from puffer_core.errors import DamageError, InputError
 from puffer_core.execution.job import Stage
 from puffer_core.stages.change import ChangeJob, Finding
-from puffer_core.stages.decoded import DecodedInputs
 from puffer_core.stages.restage import Restaging
 from puffer_core.stages.standing import Standing
 from puffer_core.storage.caches import MemoryCache
-from puffer_core.threads import on_threads, share_of
+from puffer_core.threads import on_threads
 
 
 class Slice(NamedTuple):
@@ -47,7 +46,7 @@ class Written(msgspec.Struct):
 
 class _SliceWriter:
     def __init__(self, job: ChangeJob[Any], part: Slice, threads: int) -> None:
-        self.job, self.part, self.threads, self.commit = job, part, threads, part.commit
+        self.job, self.commit = job, part.commit
         self.record, self.written = job.record(part.commit), Written(part.commit)
         self._settled, self._caught = job.once(_settled), MemoryCache[Marks](threads)
         # Not a method, which would tie the writer and its fates in a cycle and keep both in memory.
@@ -82,12 +81,12 @@ class _SliceWriter:
         may_change = (
             is_new or not self.changed.isdisjoint(chunks) or number in job.plan.rewrite.get(self.commit, ())
         )
-        threads = share_of(self.threads, _weight(file), self.part.weight)
-        restaging = Restaging(job, self.commit, number, self._fates, self._old_fates, threads)
+        restaging = Restaging(job, self.commit, number, self._fates, self._old_fates)
         try:
-            restaging.run(
-                caught, self._new, may_change, self._new.reads_rows and not is_new and self._is_in_place
-            )
+            with job.crew.at_work():
+                restaging.run(
+                    caught, self._new, may_change, self._new.reads_rows and not is_new and self._is_in_place
+                )
         except (DamageError, InputError, FileNotFoundError):
             # Another writer may have changed the file. Catching up with it will write this one again.
             if is_new or job.session.log.head().version == job.base.version:
@@ -139,14 +138,14 @@ class _SliceWriter:
 def write(job: ChangeJob[Any], shard: int, threads: int) -> Written:
     slices = job.once(_slices)
     part = slices[shard]
-    threads = max(threads, share_of(job.budget.threads, part.weight, sum(other.weight for other in slices)))
+    threads = max(threads, -(-job.budget.threads * part.weight // max(1, sum(one.weight for one in slices))))
     writer = _SliceWriter(job, part, threads)
     work = [partial(writer.list_removals, number) for number in part.chunks if number in writer.changed]
     # Largest first, so that no thread is left with a large file at the end.
     by_size = sorted(part.files, key=lambda number: -_weight(writer.record.files[number]))
     work += [partial(writer.write_file, number) for number in by_size]
-    # A small release is in memory already, and its few files share the cores best by all running at once.
-    on_threads(operator.call, work, 3 * threads if job.once(DecodedInputs).is_on and threads > 1 else threads)
+    # One more keeps the cores busy while a file is being opened or closed.
+    on_threads(operator.call, work, threads + (threads > 1))
     return writer.written
 
 

@@ -10,7 +10,9 @@ from types import SimpleNamespace
 import pyarrow as pa
 import pytest
 
+from puffer_core import Corpus
 from puffer_core.errors import UsageError
+from puffer_core.execution import budget
 from puffer_core.rule import Rule
 from puffer_core.signatures import gpu, open_signer
 from puffer_core.signatures.gpu.source import Geometry
@@ -26,6 +28,8 @@ from tests.signatures.support import (
     sign,
     unchecked_strings,
 )
+from tests.support.oracle import assert_matches_oracle
+from tests.support.releases import make_release, text
 
 # Small enough that ordinary texts cross every boundary at every offset.
 TINY = Geometry(threads=4, strip_bytes=7, tile_strips=3, tile_words=100, min_holders=5, min_comparisons=0)
@@ -218,6 +222,20 @@ def test_a_gpu_is_probed_once_in_a_process(machine):
     machine.launches.clear()
     open_signer(Rule(), "auto")
     assert not machine.launches
+
+
+def test_auto_opens_the_device_only_for_a_release_that_repays_it(machine, monkeypatch, tmp_path):
+    corpus, release = Corpus(tmp_path / "corpus"), make_release(tmp_path, "a", [text(1), text(1), text(2)])
+    size = (release.folder / "part.parquet").stat().st_size
+    assert release.ingest(corpus, dry_run=True).device == "cpu"
+    assert not machine.launches
+    monkeypatch.setattr(budget, "GPU_BYTES_A_THREAD", size)
+    assert release.ingest(corpus, dry_run=True, device="cpu", workers=1).device == "cpu"
+    monkeypatch.setattr(budget, "GPU_BYTES_A_THREAD", size + 1)
+    assert release.ingest(corpus, dry_run=True, device="gpu").device == "Host shim"
+    monkeypatch.setattr(budget, "GPU_BYTES_A_THREAD", size)
+    assert release.ingest(corpus, workers=1).device == "Host shim"
+    assert_matches_oracle(corpus, [release])
 
 
 def test_a_gpu_that_differs_from_the_cpu_is_never_used(machine, caplog):

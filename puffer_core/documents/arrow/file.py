@@ -17,6 +17,7 @@ from puffer_core.documents.grouping import regroup
 from puffer_core.documents.packing import has_type, is_string_dictionary, packed, with_one_dictionary
 from puffer_core.documents.tabular import TabularFile
 from puffer_core.documents.writing import GroupWriter
+from puffer_core.threads import Workers
 
 AS_BINARY = {
     pa.string(): pa.binary(),
@@ -67,7 +68,7 @@ class ArrowFile(TabularFile):
         yield from batches
 
     @contextmanager
-    def writer(self, sink: Sink, workers: int) -> Iterator[RecordWriter]:
+    def writer(self, sink: Sink, workers: Workers) -> Iterator[RecordWriter]:
         start = ipc.new_stream if self._is_stream else ipc.new_file
         options = ipc.IpcWriteOptions(compression=self._codec, use_threads=False)
         must_wait = not self._is_stream and has_type(pa.struct(self.schema), is_string_dictionary)

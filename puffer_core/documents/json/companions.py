@@ -12,6 +12,7 @@ from puffer_core.documents.base import DocumentFile, Documents, RecordWriter, Si
 from puffer_core.documents.columns import Columns
 from puffer_core.documents.formats import DATASET_FILES
 from puffer_core.documents.writing import GroupWriter
+from puffer_core.threads import Workers
 
 MOST_BYTES = 64 << 20
 
@@ -46,6 +47,6 @@ class CompanionFile(DocumentFile):
     def column_of(self, records: pa.Table, name: str) -> None:
         return None
 
-    def writer(self, sink: Sink, workers: int) -> AbstractContextManager[RecordWriter]:
+    def writer(self, sink: Sink, workers: Workers) -> AbstractContextManager[RecordWriter]:
         content = json.dumps(self._content, indent=2).encode()
         return GroupWriter(lambda _: content, sink.write, 1).open(pa.schema([]))

@@ -22,6 +22,7 @@ from puffer_core.documents.json.values import Scan
 from puffer_core.documents.raw import RawFile
 from puffer_core.documents.rows import select
 from puffer_core.errors import InputError
+from puffer_core.threads import Workers
 
 # A named field must be in one of this many first objects.
 SAMPLE_OBJECTS = 10_000
@@ -117,7 +118,7 @@ class JsonFile(RawFile):
                 raise InputError(f"{self.name!r} {problem}.")
 
     @contextmanager
-    def writer(self, sink: Sink, workers: int) -> Iterator[RecordWriter]:
+    def writer(self, sink: Sink, workers: Workers) -> Iterator[RecordWriter]:
         with super().writer(sink, workers) as writer:
             if not self._is_array:
                 yield writer

@@ -1,13 +1,16 @@
 """Parquet from any writer, read in bounded steps whatever the size of its row groups."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from copy import copy
+from itertools import accumulate, pairwise
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from puffer_core.documents import limits
+from puffer_core.documents.arrays import POOL
 from puffer_core.documents.base import RecordWriter, Sink
 from puffer_core.documents.columns import Columns
 from puffer_core.documents.grouping import STEP_BYTES, gather
@@ -17,79 +20,127 @@ from puffer_core.documents.rows import pick
 from puffer_core.documents.sizes import row_bytes
 from puffer_core.documents.tabular import TabularFile
 from puffer_core.documents.writing import GroupWriter
+from puffer_core.threads import Workers, chained
 
-READ_BUFFERS_BYTES = 32 << 20
+READ_BUFFERS_BYTES = 2 << 20
 STEP_GROWTH = 16
 # Bounds the harm when short texts give way to long ones.
 MOST_STEP_ROWS = 1024
+# Threads take row groups in runs. A remote file is read ahead past the end of a run, so its runs are longer.
+RUN_BATCHES, REMOTE_RUN_BYTES = 2, 64 << 20
 
 
 class ParquetFile(TabularFile):
     format_name = "Parquet"
 
-    def __init__(self, file: pa.NativeFile, name: str) -> None:
+    def __init__(self, file: pa.NativeFile, name: str, open_again: Callable[[], pa.NativeFile]) -> None:
         super().__init__(file, name)
+        self._open_again, self._step_rows = open_again, 1
         with self._decoding():
             self._tail = read_tail(self._file)
             self._metadata = pq.ParquetFile(pa.BufferReader(self._tail)).metadata
             self._reader = self._open_reader()
             self._set_schema(self._reader.schema_arrow)
+            groups = [self._metadata.row_group(index) for index in range(self._metadata.num_row_groups)]
+            self._group_bytes = [max(group.total_byte_size, 0) for group in groups]
+            self._starts = [0, *accumulate(group.num_rows for group in groups)]
+        if (held := self._starts[-1]) != (promised := self._metadata.num_rows):
+            raise self._damaged(f"its footer counts {promised} rows and its row groups hold {held}")
 
-    def _open_reader(self) -> pq.ParquetFile:
+    def _open_reader(self) -> pq.ParquetReader:
         # Spark's INT96 times are microseconds, and may lie outside the years that nanoseconds can hold.
         from_spark = any(key.startswith(b"org.apache.spark") for key in self._metadata.metadata or ())
-        return pq.ParquetFile(
+        reader = pq.ParquetReader(memory_pool=POOL)
+        reader.open(
             self._file,
             metadata=self._metadata,
             pre_buffer=False,
             buffer_size=max(READ_BUFFERS_BYTES // max(self._metadata.num_columns, 8), 1 << 16),
             coerce_int96_timestamp_unit="us" if from_spark else "ns",
             page_checksum_verification=True,
+            arrow_extensions_enabled=True,
         )
+        return reader
 
     def _records(self, batch_bytes: int, only: Columns | str | None) -> Iterator[pa.Table]:
         return gather(self._steps(batch_bytes, only, range(self._metadata.num_row_groups)), batch_bytes)
 
+    def _records_on_threads(
+        self, batch_bytes: int, only: Columns | None, workers: Workers
+    ) -> Iterator[pa.Table]:
+        run_bytes = REMOTE_RUN_BYTES if isinstance(self._file, pa.PythonFile) else RUN_BATCHES * batch_bytes
+        ends = [total // max(run_bytes, 1) for total in accumulate(self._group_bytes, initial=0)]
+        cuts = [0, *(at for at in range(1, len(ends) - 1) if ends[at] != ends[at - 1]), len(ends) - 1]
+        runs, idle = [range(*cut) for cut in pairwise(cuts)], [self]
+        depth = 2 + max(sum(self._group_bytes[run.start : run.stop]) for run in runs) // max(batch_bytes, 1)
+
+        def read(groups: range) -> Generator[pa.Table, None, None]:
+            try:
+                file = idle.pop()
+            except IndexError:
+                file = twins.enter_context(self._twin())
+            yield from gather(file._steps(batch_bytes, only, groups), batch_bytes)
+            idle.append(file)
+
+        with (
+            ExitStack() as twins,
+            closing(chained(map(read, runs), workers if runs[1:] else 1, depth)) as records,
+        ):
+            yield from records
+
+    def _twin(self) -> "ParquetFile":
+        """The same file for another thread, without reading its footer again."""
+        twin = copy(self)
+        twin._read_from(self._open_again())
+        twin._reader = twin._open_reader()
+        return twin
+
     def records_at(self, rows: Sequence[int], only: Columns) -> Iterator[pa.Table]:
-        stop = 0
-        for group in range(self._metadata.num_row_groups):
-            start, stop = stop, stop + self._metadata.row_group(group).num_rows
+        for group, (start, stop) in enumerate(pairwise(self._starts)):
             inside = rows[bisect_left(rows, start) : bisect_left(rows, stop)]
-            steps = (step for step, _ in self._steps(STEP_BYTES, only, [group]))
+            steps = (step for step, _ in self._steps(STEP_BYTES, only, range(group, group + 1)))
             yield from pick(steps, (row - start for row in inside))
 
     def _steps(
-        self, batch_bytes: int, only: Columns | str | None, groups: Iterable[int]
+        self, batch_bytes: int, only: Columns | str | None, groups: range
     ) -> Iterator[tuple[pa.Table, int]]:
         """Each step is sized by the one before, as the footer does not say how far an encoding expands."""
-        names = [only] if isinstance(only, str) else None
-        if isinstance(only, Columns):
-            names = sorted({name for _, name in self._paths(only)})
-        reader, rows, passed = self._reader, 1, 0
+        reader, leaves, passed = self._reader, self._leaves(only), self._starts[groups.start]
+        rows = self._step_rows if groups.start else 1
         has_dictionary = any(pa.types.is_dictionary(kind) for _, kind in self._fields)
         with self._decoding(lambda: f" from row {passed} on"):
             for group in groups:
                 most_rows = min(batch_bytes // self._stored_row_bytes(group) + 1, MOST_STEP_ROWS)
-                for batch in reader.iter_batches(min(rows, most_rows), [group], names, use_threads=False):
+                for batch in reader.iter_batches(min(rows, most_rows), [group], leaves, use_threads=False):
                     step = pa.Table.from_batches([batch])
                     held = step.get_total_buffer_size()
                     size = int(row_bytes(step).sum()) if has_dictionary else held
                     rows = min(batch_bytes * len(step) // (size + 1) + 1, STEP_GROWTH * rows, MOST_STEP_ROWS)
-                    reader.reader.set_batch_size(min(rows, most_rows))
-                    passed += len(step)
+                    reader.set_batch_size(min(rows, most_rows))
+                    passed, self._step_rows = passed + len(step), rows
                     yield step, max(size, held)
-        if passed != (promised := self._metadata.num_rows):
-            raise self._damaged(f"its footer counts {promised} rows and its pages hold {passed}")
+        if passed != (promised := self._starts[groups.stop]):
+            raise self._damaged(f"its footer counts {promised} rows where its pages hold {passed}")
 
-    def _stored_row_bytes(self, index: int) -> int:
-        group = self._metadata.row_group(index)
-        size: int = max(group.total_byte_size, 0) // max(group.num_rows, 1) + 1
+    def _leaves(self, only: Columns | str | None) -> list[int] | None:
+        """The stored columns that make up the named ones. None stands for all."""
+        if only is None:
+            return None
+        names = {only} if isinstance(only, str) else {name for _, name in self._paths(only)}
+        return [
+            leaf
+            for leaf, path in enumerate(self._reader.column_paths)
+            if not names.isdisjoint(accumulate(path, "{}.{}".format))
+        ]
+
+    def _stored_row_bytes(self, group: int) -> int:
+        size = self._group_bytes[group] // max(self._starts[group + 1] - self._starts[group], 1) + 1
         if size > limits.DOCUMENT_BYTES:
-            raise limits.too_large(f"{self.name!r}, a row in row group {index}")
+            raise limits.too_large(f"{self.name!r}, a row in row group {group}")
         return size
 
     @contextmanager
-    def writer(self, sink: Sink, workers: int) -> Iterator[RecordWriter]:
+    def writer(self, sink: Sink, workers: Workers) -> Iterator[RecordWriter]:
         codecs = codecs_of(self._metadata)
         joiner = Joiner(sink, self._tail)
         encoder = GroupEncoder(self._metadata, codecs)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from puffer_core.documents.arrays import POOL
 from puffer_core.documents.packing import packed
 from puffer_core.documents.sizes import value_bytes
 
@@ -41,6 +42,7 @@ class GroupEncoder:
             "use_compliant_nested_type": False,  # keeps the names that list items have
             "data_page_version": "1.0",  # which every reader knows
             "store_schema": False,
+            "memory_pool": POOL,
             # The joiner moves pages alone, and would leave an index pointing at the wrong bytes.
             "write_page_index": False,
             "write_batch_size": 128,
@@ -55,7 +57,7 @@ class GroupEncoder:
             for path in _long_fields(name, column)
         )
         short = [path for path in self._paths if not f"{path}.".startswith(long)]
-        file = pa.BufferOutputStream()
+        file = pa.BufferOutputStream(POOL)
         with pq.ParquetWriter(
             file, records.schema, use_dictionary=short, write_statistics=short, **self._options
         ) as writer:

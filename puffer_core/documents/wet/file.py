@@ -29,6 +29,7 @@ from puffer_core.documents.raw import RawFile
 from puffer_core.documents.utf8 import INVALID_UTF8, as_strings, without_invalid
 from puffer_core.documents.wet.warc import CONVERSION, WARCINFO, WarcRecord, WarcSplitter
 from puffer_core.errors import InputError
+from puffer_core.threads import Workers
 
 RECORD_ID = "WARC-Record-ID"
 SAMPLE_RECORDS = 1000
@@ -118,7 +119,7 @@ class WetFile(RawFile):
         values = as_strings(_header(_headers(records), name))
         return without_invalid(values)[0].cast(pa.large_string()) if validity(values).any() else None
 
-    def writer(self, sink: Sink, workers: int) -> AbstractContextManager[RecordWriter]:
+    def writer(self, sink: Sink, workers: Workers) -> AbstractContextManager[RecordWriter]:
         sink.write(compress(self._preamble, self._codec) if self._preamble else b"")
         return super().writer(sink, workers)
 
