@@ -113,6 +113,9 @@ class _SliceWriter:
 
         def find() -> Marks:
             found, ids = [self._settled.caught(self.commit, number)], self.record.chunks[number].ids
+            if self._new.by_id:  # a copy is found by a text's number, which is no entry of the list
+                is_copy = np.isin(found[0].exclusions, [one.number for one in self._new.by_id])
+                found[0] = found[0]._replace(entries=np.where(is_copy, -1, found[0].entries))
             if ids and self._new.by_id:
                 listed = self._new.judge_ids(read_table(self.job.store, ids, ["id"])["id"])
                 found.append(listed._replace(rows=listed.rows + self._chunk_starts[number]))

@@ -382,3 +382,13 @@ def test_a_block_of_format_1_publishes_no_new_copy_and_takes_the_old_ones_when_r
     assert corpus.withdraw("blocked", block=True).outcome == "blocked"
     assert corpus.check().ok
     assert not any(Path(corpus.url, "data/blocked").glob("*"))
+
+
+def test_a_receipt_counts_ids_and_not_the_texts_that_they_name(tmp_path):
+    corpus = Corpus(tmp_path / "corpus")
+    for number in range(4):
+        corpus.ingest(write(tmp_path, f"r{number}", [("same", text(number))]), release=f"r{number}")
+
+    receipt = corpus.exclude(name="x", ids=listed(tmp_path, "nobody", "same", "no one"))
+
+    assert (receipt.excluded, receipt.entries, receipt.entries_unmatched) == (4, 3, 2)
