@@ -95,6 +95,7 @@ def main() -> None:
             "overview": "",
             "explain by id": f"explain?id={removed['id']}",
             "release": f"release?name={last}",
+            "removals": "removals?page=1000",
         }
         measure_pages(options.folder / "airflow", corpus, pages)
 

@@ -401,6 +401,7 @@ class ExplainOptions(ReadingInputs):
     text: str | None = option("Or a text, to find what matches it.", None)
     release: str | None = option("Look in this release only.", None)
     limit: int = option("The most documents to show.", 10)
+    whole: bool = option("Show whole texts and every change, not only how they begin.", False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -415,7 +416,7 @@ class ReportOptions(ReadingInputs):
     output: Location | None = None  # the HTML file to write
     release: str | None = option("Report on this release only.", None)
     sample: int = option("How many removals to measure the exact similarity of.", 200)
-    pairs: int = option("How many of those to show side by side.", 10)
+    pairs: int = option("How many of the least alike to show side by side.", 10)
     read_seconds: int = option("Open no more files for texts after this long, and use a smaller sample.", 60)
 
     def __post_init__(self) -> None:

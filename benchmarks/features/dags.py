@@ -77,7 +77,7 @@ class Dags:
             return self._page("explain", "POST", data=options)
         if operation == "explain":
             return self._page("explain", params=options)
-        return self._page({"status": "", "report": "removals"}[operation])
+        return self._page({"status": "", "report": "sample"}[operation])
 
     def _run(self, dag_id: str, **conf: object) -> tuple[DagRun, float]:
         """With the seconds from the request to the end of the run."""

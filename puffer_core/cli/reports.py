@@ -7,7 +7,7 @@ from typing import Any
 from puffer_core.cli.app import Open, Shown, command
 from puffer_core.options import ExplainOptions, Option, ReportOptions
 from puffer_core.reports.results import CorpusReport, Diff, Document, Explanation, Match, Trace
-from puffer_core.reports.wording import NO_MATCH, fate_of, percent, similarity
+from puffer_core.reports.wording import fate_of, no_match, percent, similarity
 from puffer_core.summaries import counted, item_name
 
 DEFAULT_OUTPUT = "puffer-report.html"
@@ -40,6 +40,8 @@ def _report_lines(report: CorpusReport) -> Iterator[str]:
     share = percent(removed, overview.documents)
     yield f"Removed {removed:,} of {counted(overview.documents, 'document')} ({share})."
     yield f"Removals whose witness was itself removed: {report.audit.chained:,}."
+    if (lowest := report.audit.lowest_estimate) is not None:
+        yield f"Lowest similarity of all removals, as their signatures estimate it: {percent(lowest)}."
     if values:
         yield (
             f"Exact {overview.measure} similarity to the witness, in a sample of {len(values):,}: "
@@ -53,14 +55,16 @@ def _explanation_lines(found: Explanation) -> Iterator[str]:
     for number, block in enumerate(blocks):
         yield from ["", *block] if number else block
     if not blocks:
-        yield NO_MATCH
+        yield no_match(found)
+    if found.nearest:
+        yield from _match_lines("Nearest", found.nearest, found.measure, "your text")
     if found.found > len(blocks):
         yield from ["", f"and {found.found - len(blocks):,} more (see --limit and --release)"]
 
 
 def _trace_lines(trace: Trace, measure: str) -> Iterator[str]:
     yield f"Document: {_described(trace.document)}"
-    if trace.document.note or not (trace.witness and trace.witness.diff):
+    if trace.document.note or trace.document.text or not (trace.witness and trace.witness.diff):
         yield _excerpt(trace.document)
     for item in trace.document.contains:
         yield f"It contains {percent(item.share)} of an item of {item.exclusion}: {item_name(item)}"
@@ -87,6 +91,7 @@ def _match_lines(role: str, match: Match, measure: str, other: str) -> Iterator[
     if match.diff and match.diff.changes:
         yield f"  {counted(match.diff.changes, 'change')}, as [-{role.lower()}-]{{+{other}+}}:"
         yield from _diff_lines(match.diff)
+        yield from [f"  The whole {role.lower()}:", _excerpt(match.document)] if match.document.text else ()
     else:
         yield from ["  No word differs."] if match.diff and match.diff.complete else ()
         yield _excerpt(match.document)
@@ -113,6 +118,6 @@ def _described(document: Document) -> str:
 
 
 def _excerpt(document: Document) -> str:
-    excerpt = document.excerpt or ""
+    excerpt = document.text or document.excerpt or ""
     more = "..." * ((document.characters or 0) > len(excerpt))
     return "  " + (document.note or " ".join(excerpt.split()) + more or "It has no text.")

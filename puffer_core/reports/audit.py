@@ -2,18 +2,19 @@
 
 import random
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, islice, takewhile
 
 from puffer_core.options import ReportOptions
 from puffer_core.reports.clusters import Forest
 from puffer_core.reports.evidence import Evidence
 from puffer_core.reports.ledger import Ledger, Place, Removal
-from puffer_core.reports.results import Audit, Cluster, Pair
+from puffer_core.reports.ranking import Ranking
+from puffer_core.reports.results import Audit
+from puffer_core.reports.review import clusters_of
 
 CLUSTERS = 10
 BINS = 20
-DIFF_CHARACTERS = 800
 
 Sample = list[tuple[Place, Removal]]
 
@@ -23,37 +24,43 @@ def audit(ledger: Ledger, options: ReportOptions) -> Audit:
     forest = Forest(ledger, commits)
     groups = forest.largest(CLUSTERS)
     sample = _draw(ledger, commits, options.sample)
-    places = [place for removed, removal in sample for place in (removed, removal.witness)]
-    # In the order of need, since time may run out. Any start of a random sample is one too.
+    ranking = Ranking(ledger, commits) if ledger.rule.verifies else None
+    lowest = ranking.between(0, min(options.pairs, options.sample)) if ranking else {}
     held_out = list(islice(_containing_items(ledger, commits), options.pairs))
-    places[2 * options.pairs : 2 * options.pairs] = [*(group.kept for group in groups), *held_out]
+    # In the order of need, since time may run out. Any start of a random sample is one too.
+    places = [
+        *_both_sides(sample[: options.pairs]),
+        *_both_sides(lowest.items()),
+        *(group.kept for group in groups),
+        *held_out,
+        *_both_sides(sample),
+    ]
     evidence = Evidence(ledger, places, options, options.read_seconds)
     sample = list(takewhile(lambda pair: evidence.has_read(pair[0], pair[1].witness), sample))
+    compared = dict(sample) | {at: one for at, one in lowest.items() if evidence.has_read(at, one.witness)}
 
-    exact = {place: evidence.similarity(removal.witness, evidence.texts[place]) for place, removal in sample}
-    similarities = sorted(value for value in exact.values() if value is not None)
+    exact = evidence.similarities(compared)
+    similarities = sorted(value for place, _ in sample if (value := exact[place]) is not None)
     histogram = [0] * BINS
     for value in similarities:
         histogram[min(int(value * BINS), BINS - 1)] += 1
-    sample.sort(key=lambda pair: (exact[pair[0]] is None, exact[pair[0]] or pair[1].estimate or 0, pair[0]))
+    least_alike = sorted(
+        compared, key=lambda at: (exact[at] is None, exact[at] or compared[at].estimate or 0, at)
+    )
     return Audit(
         chained=forest.chained,
-        clusters=[
-            Cluster(kept=evidence.document(kept), removed=removed, example=evidence.document(example))
-            for kept, removed, example in groups
-        ],
+        clusters=clusters_of(evidence, groups),
         held_out=[evidence.document(place) for place in held_out],
         sampled=len(sample),
         similarities=similarities,
         histogram=histogram,
-        pairs=[
-            Pair(
-                document=evidence.document(place),
-                witness=evidence.match(witness, evidence.texts[place], estimate, DIFF_CHARACTERS),
-            )
-            for place, (witness, estimate) in sample[: options.pairs]
-        ],
+        lowest_estimate=min(ranking.counts, default=None) if ranking else None,
+        pairs=[evidence.pair(place, compared[place]) for place in least_alike[: options.pairs]],
     )
+
+
+def _both_sides(removals: Iterable[tuple[Place, Removal]]) -> Iterator[Place]:
+    return (place for removed, removal in removals for place in (removed, removal.witness))
 
 
 def _containing_items(ledger: Ledger, commits: Sequence[int]) -> Iterator[Place]:

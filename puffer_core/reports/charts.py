@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
+from itertools import accumulate
 from typing import NamedTuple
 
 from puffer_core.catalog.manifest import Release
@@ -36,6 +37,24 @@ def _shortened(names: list[str]) -> list[str]:
     shared = re.sub(r"[^\W_]*\Z", "", os.path.commonprefix([name[:-1] for name in names]))  # noqa: RUF071
     is_short = not shared or max(map(len, names)) <= LABEL_CHARACTERS
     return names if is_short else ["…" + name.removeprefix(shared) for name in names]
+
+
+class Bin(NamedTuple):
+    percent: int  # the lowest similarity in it
+    removals: int
+    first: int  # how many removals are less alike
+
+
+def estimate_bins(counts: dict[float, int]) -> list[Bin]:
+    """About twenty, of equal width. The last is for an estimate of 1."""
+    percents = {estimate: int(round(100 * estimate, 6)) for estimate in counts}
+    lowest = min(*percents.values(), 95)
+    width, binned = -(-(100 - lowest) // 25), Counter[int]()
+    for estimate, count in counts.items():
+        binned[percents[estimate] - (percents[estimate] - 100) % width] += count
+    edges = range(100, lowest - width, -width)[::-1]
+    firsts = accumulate((binned[edge] for edge in edges), initial=0)
+    return [Bin(edge, binned[edge], first) for edge, first in zip(edges, firsts, strict=False)]
 
 
 def stage_seconds(overview: Overview) -> dict[str, float]:

@@ -1,89 +1,114 @@
-"""A word-level diff of bounded size. In scripts without spaces, each character is a word."""
+"""A word-level diff of bounded size, and the passage that several texts share."""
 
-import re
-from bisect import bisect_right
-from collections.abc import Iterator
-from itertools import accumulate, groupby, islice
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
-from rapidfuzz.distance import Levenshtein
+import numpy as np
 
+from puffer_core.reports.alignment import align
 from puffer_core.reports.results import Diff, Edit, Passage
-from puffer_core.reports.similarity import UNSPACED
+from puffer_core.reports.words import Words
 
-MOST_WORDS = 50_000  # aligning takes quadratic time
+MOST_WORDS = 50_000  # aligning texts with little in common takes quadratic time
 CONTEXT = 70  # characters around a change
-
-# A word takes the space after it along, so that a text's words join up to the text.
-_WORD = re.compile(rf"([{UNSPACED}]|[^\s{UNSPACED}]{{1,{CONTEXT - 1}}})(\s?)")
 
 
 class _Run(NamedTuple):
-    before: list[str]
-    after: list[str]
+    before: range
+    after: range
     changed: bool
+    is_skipped: bool = False
 
-    def part(self, words: slice) -> "_Run":
-        return _Run(self.before[words], self.after[words], self.changed)
+    def part(self, start: int, stop: int, is_skipped: bool = False) -> "_Run":
+        return _Run(self.before[start:stop], self.after[start:stop], self.changed, is_skipped)
 
 
-def diff_words(before: str, after: str, room: int) -> Diff:
-    """The changes with some context, in up to `room` characters a side. Whitespace is no change."""
-    old, new = (_words(text) for text in (before, after))
-    runs = list(_runs(old[:MOST_WORDS], new[:MOST_WORDS]))
+def diff_words(before: str, after: str, room: int, with_rest: bool = False) -> Diff:
+    """The changes with some context, in up to `room` characters a side. Whitespace is no change.
+
+    `with_rest` adds the text of all that this leaves out.
+    """
+    old, new = Words(before), Words(after)
+    runs = _runs(old, new)
     passages: list[Passage] = []
-    skipped, complete = 0, max(len(old), len(new)) <= MOST_WORDS
-    for run in _abridged(runs):
-        if isinstance(run, int):
-            skipped = run
+    skipped, reached = range(0), (0, 0)
+
+    def text_of(words: range) -> str | None:
+        return old.as_written(words) if with_rest and words else None
+
+    for run in _abridged(old, runs):
+        if run.is_skipped:
+            skipped, reached = run.before, (run.before.stop, run.after.stop)
             continue
-        shown = [words[: _fitting(words, room)] for words in (run.before, run.after)]
-        edit = Edit(before="".join(shown[0]), after="".join(shown[1]), changed=run.changed)
-        if any(shown):
+        ours, theirs = old.head(run.before, room), new.head(run.after, room)
+        edit = Edit(before=old.plain(ours), after=new.plain(theirs), changed=run.changed)
+        if ours or theirs:
             if skipped or not passages:
-                passages.append(Passage(skipped=skipped, edits=[]))
+                passages.append(Passage(skipped=len(skipped), skipped_text=text_of(skipped), edits=[]))
             passages[-1].edits.append(edit)
-        skipped, room = 0, room - max(len(edit.before), len(edit.after))
-        if shown != [run.before, run.after]:
-            complete = False
+            skipped, reached = range(0), (ours.stop, theirs.stop)
+        room -= max(len(edit.before), len(edit.after))
+        if (ours, theirs) != (run.before, run.after):
             break
-    changes = sum(run.changed for run in runs)
-    return Diff(passages=passages, changes=changes, skipped=skipped, complete=complete)
+    complete, rest = reached == (len(old), len(new)), None
+    if with_rest and not complete:
+        rest = old.as_written(range(reached[0], len(old))), new.as_written(range(reached[1], len(new)))
+    return Diff(
+        passages=passages,
+        changes=sum(run.changed for run in runs),
+        skipped=len(skipped),
+        skipped_text=text_of(skipped),
+        complete=complete,
+        rest=rest,
+    )
 
 
-def _words(text: str) -> list[str]:
-    return [word[1] + " " * len(word[2]) for word in islice(_WORD.finditer(text), MOST_WORDS + 1)]
+def shared_passage(text: str, others: Iterable[str]) -> str:
+    """The longest stretch of `text` that stands unchanged in each of `others`."""
+    words = Words(text)
+    count = min(len(words), MOST_WORDS)
+    is_shared, is_cut = np.ones(count, bool), np.zeros(count + 1, bool)
+    for other in set(others) - {text}:
+        runs = _runs(words, Words(other))
+        not_compared = range(runs[-1].before.stop if runs else 0, count)
+        for changed in (*(run.before for run in runs if run.changed), not_compared):
+            is_shared[changed.start : changed.stop] = False
+            is_cut[[changed.start, changed.stop]] = True
+    is_cut[[0, count]] = True
+    cuts = np.flatnonzero(is_cut)
+    lengths = np.diff(cuts) * is_shared[cuts[:-1]]
+    if not lengths.any():
+        return ""
+    return words.as_written(range(*cuts[lengths.argmax() :][:2])).rstrip()
 
 
-def _runs(old: list[str], new: list[str]) -> Iterator[_Run]:
-    numbers: dict[str, int] = {}
-    ours, theirs = ([numbers.setdefault(w.rstrip(), len(numbers)) for w in words] for words in (old, new))
-    steps = Levenshtein.opcodes(ours, theirs, score_hint=64).as_list()
+def _runs(old: Words, new: Words) -> list[_Run]:
+    steps = list(align(old.hashes[:MOST_WORDS], new.hashes[:MOST_WORDS]))
 
     def is_changed(at: int) -> bool:
         """One character that two changes happen to share reads better as part of one change."""
-        kind, start, stop, _, _ = steps[at]
-        return kind != "equal" or (0 < at < len(steps) - 1 and stop - start == len(old[start]) == 1)
+        is_equal, words, _ = steps[at]
+        return not is_equal or (0 < at < len(steps) - 1 and len(words) == 1 == old.characters(words))
 
+    runs = []
     for changed, group in groupby(range(len(steps)), is_changed):
         same_kind = list(group)
         first, last = steps[same_kind[0]], steps[same_kind[-1]]
-        yield _Run(old[first[1] : last[2]], new[first[3] : last[4]], changed)
+        before, after = range(first.before.start, last.before.stop), range(first.after.start, last.after.stop)
+        runs.append(_Run(before, after, changed))
+    # The last words may differ only because the limit cut the texts at different places.
+    is_cut = max(len(old), len(new)) > MOST_WORDS and len(runs) > 1
+    return runs[:-1] if is_cut and runs[-1].changed else runs
 
 
-def _abridged(runs: list[_Run]) -> Iterator[_Run | int]:
-    """The middle of each long unchanged run gives way to its number of words."""
+def _abridged(old: Words, runs: list[_Run]) -> Iterator[_Run]:
+    """The middle of each long unchanged run is skipped."""
     for at, run in enumerate(runs):
-        head = _fitting(run.before, 4 * CONTEXT if len(runs) == 1 else CONTEXT * (at > 0))
-        tail = _fitting(run.before[::-1], CONTEXT * (at < len(runs) - 1))
-        middle = run.before[head : len(run.before) - tail]
-        if run.changed or sum(map(len, middle)) <= CONTEXT:
+        start = len(old.head(run.before, 4 * CONTEXT if len(runs) == 1 else CONTEXT * (at > 0)))
+        stop = len(run.before) - len(old.tail(run.before, CONTEXT * (at < len(runs) - 1)))
+        if run.changed or old.characters(run.before[start:stop]) <= CONTEXT:
             yield run
             continue
-        yield from [run.part(slice(head))] if head else ()
-        yield len(middle)
-        yield from [run.part(slice(-tail, None))] if tail else ()
-
-
-def _fitting(words: list[str], characters: int) -> int:
-    return bisect_right(list(accumulate(map(len, words[:characters]))), characters)
+        parts = run.part(0, start), run.part(start, stop, is_skipped=True), run.part(stop, len(run.before))
+        yield from (part for part in parts if part.before)

@@ -3,17 +3,31 @@
 from collections.abc import Iterable
 from functools import cache
 from math import inf
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from puffer_core.options import ReadingInputs, locations
 from puffer_core.reports.diff import diff_words
-from puffer_core.reports.ledger import Ledger, Place
-from puffer_core.reports.results import Document, Match
+from puffer_core.reports.ledger import Ledger, Place, Removal
+from puffer_core.reports.results import Document, Match, Pair
 from puffer_core.reports.similarity import ExactSimilarity
-from puffer_core.reports.texts import OUT_OF_TIME, Text, read_texts
+from puffer_core.reports.texts import LONGEST, OUT_OF_TIME, Text, read_texts
+from puffer_core.threads import on_threads, usable_cores
 
 EXCERPT_CHARACTERS = 600
+_MOST_THREADS = 4  # each may hold 100 MB, to compare two of the longest texts
+
+
+class Detail(NamedTuple):
+    """How much of the texts a result carries, in characters."""
+
+    changes: int = 0  # of a diff, on each side; with 0 there is no diff
+    whole: int = 0  # a text up to this long comes whole, as do the stretches that its diff leaves out
+
+
+LISTED = Detail(1500, 20_000)  # for one of many on a page
+WHOLE = Detail(LONGEST, LONGEST)
 
 
 class Evidence:
@@ -27,7 +41,7 @@ class Evidence:
     def has_read(self, *places: Place) -> bool:
         return all(self.texts[place] is not OUT_OF_TIME for place in places)
 
-    def document(self, place: Place) -> Document:
+    def document(self, place: Place, whole: int = 0) -> Document:
         ledger, text = self._ledger, self.texts.get(place, Text())
         record = ledger.record(place.commit)
         number, row = ledger.file_and_row(place)
@@ -44,6 +58,7 @@ class Evidence:
             fate="excluded" if fate == "kept" and caught_by else fate,
             publishes=ledger.releases[place.commit].publishes,
             excerpt=text.start and text.start[:EXCERPT_CHARACTERS],
+            text=text.start if 0 < len(text.start or "") <= whole else None,
             characters=text.characters,
             note=text.note,
             exclusions=list(dict.fromkeys(caught_by)),
@@ -54,11 +69,28 @@ class Evidence:
         ours, theirs = self.texts[place].whole, other.whole
         return None if ours is None or theirs is None else self._exact(ours, theirs)
 
-    def match(self, place: Place, later: Text, estimate: float | None, diff_room: int = 0) -> Match:
+    def similarities(self, removals: dict[Place, Removal]) -> dict[Place, float | None]:
+        """Of each document to its witness."""
+
+        def compare(place: Place) -> float | None:
+            return self.similarity(removals[place].witness, self.texts[place])
+
+        # Short texts are all Python's work, which threads would only slow.
+        are_long = sum(self.texts[place].characters or 0 for place in removals) > 20_000 * len(removals)
+        threads = min(usable_cores(), _MOST_THREADS) if are_long else 1
+        return dict(zip(removals, on_threads(compare, removals, threads), strict=True))
+
+    def match(self, place: Place, later: Text, estimate: float | None, detail: Detail) -> Match:
         text, diff = self.texts[place], None
-        if diff_room and text.start is not None and later.start is not None:
-            diff = diff_words(text.start, later.start, diff_room)
+        if detail.changes and text.start is not None and later.start is not None:
+            with_rest = max(len(text.start), len(later.start)) <= detail.whole
+            diff = diff_words(text.start, later.start, detail.changes, with_rest)
         similarity = self.similarity(place, later)
         if diff and similarity is None:
             diff = replace(diff, complete=False)  # a text was too long to be held whole
-        return Match(document=self.document(place), estimate=estimate, similarity=similarity, diff=diff)
+        document = self.document(place, detail.whole)
+        return Match(document=document, estimate=estimate, similarity=similarity, diff=diff)
+
+    def pair(self, place: Place, removal: Removal, detail: Detail = LISTED) -> Pair:
+        witness = self.match(removal.witness, self.texts[place], removal.estimate, detail)
+        return Pair(document=self.document(place, detail.whole), witness=witness)

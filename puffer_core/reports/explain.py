@@ -1,17 +1,19 @@
 """Why a document was kept or removed, and what a piece of text matches."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from puffer_core.execution.session import Session
 from puffer_core.options import ExplainOptions
 from puffer_core.reports import lookup
-from puffer_core.reports.evidence import Evidence
+from puffer_core.reports.evidence import WHOLE, Detail, Evidence
 from puffer_core.reports.ledger import Ledger, Place, Removal
 from puffer_core.reports.results import Explanation, Match, Trace
 from puffer_core.reports.texts import Text
+from puffer_core.rule import Rule
 
 MOST_LINKS = 8
-DIFF_CHARACTERS = 10_000
+BRIEF = Detail(changes=10_000)
 
 
 def explain(session: Session, options: ExplainOptions) -> Explanation:
@@ -22,14 +24,15 @@ def _explain(ledger: Ledger, options: ExplainOptions) -> Explanation:
     commits = ledger.commits_of(options.release)
     traces: list[Trace] = []
     matches: list[Match] = []
+    nearest, detail = None, WHOLE if options.whole else BRIEF
     if options.text is not None:
-        found, matches = _matches(ledger, commits, options.text, options)
+        found, matches, nearest = _matches(ledger, commits, options.text, options, detail)
     else:
         if options.file is not None and options.row is not None:
             places = lookup.by_row(ledger, commits, options.file, options.row)
         else:
             places = lookup.by_id(ledger, commits, str(options.id))
-        found, traces = len(places), _traces(ledger, places[: options.limit], options)
+        found, traces = len(places), _traces(ledger, places[: options.limit], options, detail)
     return Explanation(
         corpus=ledger.session.address.url,
         manifest_version=ledger.head.version,
@@ -37,23 +40,32 @@ def _explain(ledger: Ledger, options: ExplainOptions) -> Explanation:
         found=found,
         documents=traces,
         matches=matches,
+        threshold=threshold_of(ledger.rule),
+        nearest=nearest,
     )
 
 
-def _traces(ledger: Ledger, places: list[Place], options: ExplainOptions) -> list[Trace]:
+def threshold_of(rule: Rule) -> float:
+    """Where a rule names no similarity, the one at which half of all pairs match."""
+    if rule.verify is not None and rule.method == "minhash":
+        return rule.verify
+    return bisect_left(range(100), 0.5, key=lambda percent: rule.match_chance(percent / 100)) / 100
+
+
+def _traces(ledger: Ledger, places: list[Place], options: ExplainOptions, detail: Detail) -> list[Trace]:
     chains = {place: ledger.chain(place) for place in places}
     links = (link.witness for chain in chains.values() for link in _ends(chain))
     evidence = Evidence(ledger, [*places, *links], options)
 
     def trace(place: Place, chain: list[Removal]) -> Trace:
-        document, text = evidence.document(place), evidence.texts[place]
+        document, text = evidence.document(place, detail.whole), evidence.texts[place]
         if not chain:
             return Trace(document=document, witness=None, chain=[], omitted=0)
         first, *rest = _ends(chain)
         return Trace(
             document=document,
-            witness=evidence.match(first.witness, text, first.estimate, DIFF_CHARACTERS),
-            chain=[evidence.match(link.witness, text, None) for link in rest],
+            witness=evidence.match(first.witness, text, first.estimate, detail),
+            chain=[evidence.match(link.witness, text, None, Detail()) for link in rest],
             omitted=len(chain) - 1 - len(rest),
         )
 
@@ -65,12 +77,14 @@ def _ends(chain: list[Removal]) -> list[Removal]:
 
 
 def _matches(
-    ledger: Ledger, commits: Sequence[int], text: str, options: ExplainOptions
-) -> tuple[int, list[Match]]:
-    from puffer_core.reports.search import matches_of
+    ledger: Ledger, commits: Sequence[int], text: str, options: ExplainOptions, detail: Detail
+) -> tuple[int, list[Match], Match | None]:
+    """How many there are, the first of them, and if there is none the nearest candidate."""
+    from puffer_core.reports.search import search
 
-    found = matches_of(ledger, commits, text)
-    listed = found[: options.limit]
+    found, nearest = search(ledger, commits, text)
+    listed = [nearest] if nearest else found[: options.limit]
     evidence = Evidence(ledger, (place for place, _ in listed), options)
     given = Text.of(text.encode(errors="surrogatepass").decode(errors="replace"))
-    return len(found), [evidence.match(place, given, estimate, DIFF_CHARACTERS) for place, estimate in listed]
+    compared = [evidence.match(place, given, estimate, detail) for place, estimate in listed]
+    return (0, [], compared[0]) if nearest else (len(found), compared, None)

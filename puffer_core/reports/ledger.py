@@ -15,6 +15,7 @@ from puffer_core.catalog.tables import read_table
 from puffer_core.documents.arrays import to_numpy
 from puffer_core.execution.session import Session
 from puffer_core.reports.results import Fate
+from puffer_core.reports.withdrawn import require_live
 from puffer_core.signatures import Signer
 from puffer_core.storage.caches import MemoryCache
 
@@ -87,7 +88,7 @@ class Ledger:
         return (
             [one.commit for one in self.head.in_order]
             if release is None
-            else [self.head.require(release).commit]
+            else [require_live(self.head, release).commit]
         )
 
     def record(self, commit: int) -> ReleaseRecord:

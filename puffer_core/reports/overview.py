@@ -1,11 +1,14 @@
 """The figures that the manifest and the releases' records hold."""
 
 from collections import Counter
+from functools import partial
 
 from puffer_core.catalog.manifest import OWN_RELEASE, Manifest
 from puffer_core.execution.session import Session
 from puffer_core.operations.receipts import receipt_of
+from puffer_core.operations.snapshot import describe_snapshot
 from puffer_core.reports.results import Overview, Repeats, Tier
+from puffer_core.reports.withdrawn import gone, require_live
 
 CURVE_STEPS = 100
 
@@ -15,7 +18,7 @@ def overview(
 ) -> Overview:
     """Of the whole corpus, or of the release `name`."""
     rule, live = head.settings.rule, {release.commit: release for release in head.releases}
-    releases = head.in_order if name is None else [head.require(name)]
+    releases = head.in_order if name is None else [require_live(head, name)]
     records = session.store.each(lambda release: session.record(release.record), releases)
     repeats: Counter[tuple[int, int]] = Counter()
     for release, record in zip(releases, records, strict=True):
@@ -26,6 +29,7 @@ def overview(
     for segment in head.segments:
         tiers.setdefault(segment.level, []).append(sum(live[commit].documents for commit in segment.commits))
     history = session.log.history() if full_history else head.commits
+    receipts = session.store.each(partial(receipt_of, session), head.exclusions)
     return Overview(
         corpus=session.address.url,
         manifest_version=head.version,
@@ -37,7 +41,11 @@ def overview(
         removed_internal=sum(release.removed_internal for release in releases),
         removed_historical=sum(release.removed_historical for release in releases),
         excluded=sum(release.excluded for release in releases),
-        exclusions=[receipt_of(session, exclusion) for exclusion in head.live_exclusions],
+        exclusions=[receipt for receipt in receipts if not receipt.lifted],
+        lifted=[receipt for receipt in receipts if receipt.lifted],
+        withdrawals=[one for one in gone(head) if name in (None, one.release.name)],
+        snapshots=[describe_snapshot(session, snapshot) for snapshot in head.snapshots],
+        newest_wins=head.settings.newest_wins,
         quarantined=sum(record.quarantined for record in records),
         empty=sum(record.empty for record in records),
         crowded_keys=sum(record.crowded_keys for record in records),

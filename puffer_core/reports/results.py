@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from puffer_core.catalog.manifest import Commit, Release
-from puffer_core.results import Receipt, Report
+from puffer_core.catalog.manifest import Commit, Release, Withdrawal
+from puffer_core.results import Receipt, Report, SnapshotInfo
 from puffer_core.rule import Rule
 
 Fate = Literal["kept", "internal", "historical", "excluded", "quarantined"]
@@ -29,6 +29,7 @@ class Document(Report, frozen=True, kw_only=True):
     fate: Fate  # a removed document has the stage that removed it
     publishes: bool  # whether its release does
     excerpt: str | None = None  # how its text begins
+    text: str | None = None  # all of it, where there is room
     characters: int | None = None
     note: str | None = None  # why there is no text
     exclusions: list[str]  # those that catch it
@@ -45,6 +46,7 @@ class Edit(Report, frozen=True, kw_only=True):
 
 class Passage(Report, frozen=True, kw_only=True):
     skipped: int  # words that both texts have between the last passage and this one
+    skipped_text: str | None = None  # those words, where there is room
     edits: list[Edit]
 
 
@@ -52,7 +54,9 @@ class Diff(Report, frozen=True, kw_only=True):
     passages: list[Passage]
     changes: int  # in the words that were compared, whether shown or not
     skipped: int  # words that both texts have after the last passage
+    skipped_text: str | None = None
     complete: bool  # false if a limit cut it short
+    rest: tuple[str, str] | None = None  # then what follows in each text, where there is room
 
 
 class Match(Report, frozen=True, kw_only=True):
@@ -83,6 +87,8 @@ class Explanation(Report, frozen=True, kw_only=True):
     found: int  # documents or matches, of which the first are listed
     documents: list[Trace]  # for an id, or a file and row
     matches: list[Match]  # for a text, earliest first
+    threshold: float  # the similarity from which documents match
+    nearest: Match | None  # for a text with no match: the most alike of those that share a band with it
 
 
 class Repeats(Report, frozen=True, kw_only=True):
@@ -119,6 +125,10 @@ class Overview(Report, frozen=True, kw_only=True):
     seconds: dict[str, dict[str, float]]  # by release, then by stage
     history: list[Commit]
     exclusions: list[Receipt]  # the live ones
+    lifted: list[Receipt]
+    withdrawals: list[Withdrawal]  # of releases that are gone, the earliest first
+    snapshots: list[SnapshotInfo]
+    newest_wins: bool
 
 
 class Cluster(Report, frozen=True, kw_only=True):
@@ -135,7 +145,8 @@ class Audit(Report, frozen=True, kw_only=True):
     sampled: int
     similarities: list[float]  # exact and rising, of the sampled removals whose texts are at hand
     histogram: list[int]  # of those, in equal bins from 0 to 1
-    pairs: list[Pair]  # the least alike first
+    lowest_estimate: float | None  # of all removals, in a corpus that verifies
+    pairs: list[Pair]  # the least alike first, of the sample and of those with the lowest estimates
     held_out: list[Document]  # for containing an item of a benchmark
 
 

@@ -1,23 +1,22 @@
-"""Exact similarity over a rule's shingles, from the texts themselves and with no hashing."""
+"""Exact similarity over all of a rule's shingles, from the texts themselves and with no sketch.
+
+Shingles are told apart by 63 bits of hash, so two of a pair of books are confused once in ten million pairs.
+"""
 
 import math
-import re
-import unicodedata
-from collections.abc import Hashable
-from functools import lru_cache
 
 import numpy as np
-import pyarrow as pa
-from numpy.lib.stride_tricks import sliding_window_view
 
-from puffer_core.documents.arrays import Integers, to_numpy
+from puffer_core.arrays import Array, Keys, starts_of_runs
+from puffer_core.documents.arrays import strings
+from puffer_core.reports.hashing import code_points, stretch_hashes, word_hashes
 from puffer_core.rule import Rule
-from puffer_core.signatures.make_table import SCRIPTS_WITHOUT_SPACES, fold, is_mark
+from puffer_core.signatures.buffers import utf8_buffers
+from puffer_core.signatures.constants import ALONE, DOT_ABOVE, IRREGULAR, LETTER_I, MARKED, SPACE
+from puffer_core.signatures.table import load_table
 from puffer_core.signatures.tokenizer import load_tokenizer
 
-Items = str | tuple[Hashable, ...]  # what shingles are made of: characters, words or tokens
-
-UNSPACED = "".join(f"{chr(first)}-{chr(last)}" for first, last in SCRIPTS_WITHOUT_SPACES)
+_ONE = np.uint64(1)
 
 
 class ExactSimilarity:
@@ -30,42 +29,74 @@ class ExactSimilarity:
     def __call__(self, first: str, second: str) -> float:
         if first == second:
             return float(bool(first.strip()))
-        ours, theirs = _shingle_counts(self.items(first), self.items(second), self._rule.shingle_size)
+        ours, theirs = self._shingles(first), self._shingles(second)
+        # The lowest bit says which text has it, so one sort brings each shingle's holders together.
+        both = np.concatenate([ours, theirs])
+        both <<= _ONE
+        both[len(ours) :] |= _ONE
+        both.sort()
         if self._rule.method == "simhash":
-            norms = math.sqrt(float(ours @ ours) * float(theirs @ theirs))
-            return min(1.0, float(ours @ theirs) / norms) if norms else 0.0
-        return int(np.count_nonzero(ours * theirs)) / max(1, len(ours))
+            return _cosine(both)
+        steps = both[1:] ^ both[:-1]
+        return int(np.count_nonzero(steps == _ONE)) / (1 + int(np.count_nonzero(steps > _ONE)))
 
-    def items(self, text: str) -> Items:
-        folded = text.translate({ord(letter): _fold(letter) for letter in set(text)})
-        plain = " ".join(unicodedata.normalize("NFC", folded.replace("i\u0307", "i")).split())
+    def _shingles(self, text: str) -> Keys:
+        """A text shorter than one shingle is one shingle."""
+        items = self._items(text)
+        size = min(self._rule.shingle_size, len(items))
+        hashes = stretch_hashes(items, slice(len(items) - size + 1), slice(size, None))[: len(items)]
+        hashes[:1] += self._rule.shingle_size - size  # or items of 0 at its end would not count
+        return hashes
+
+    def _items(self, text: str) -> Array:
+        """What shingles are made of: characters, words or tokens."""
         if self._tokenizer:
-            return tuple(self._tokenizer.encode(plain, add_special_tokens=False).ids)
-        marks = "".join(sorted(filter(is_mark, set(plain))))
-        if self._rule.shingle == "char":
-            return tuple(re.findall(f".[{marks}]*", plain)) if marks else plain
-        # A mark belongs to the character before it, even to a space.
-        marked = f"[{UNSPACED}][{marks}]*|(?: ?[{marks}]|[^ {UNSPACED}])+"
-        return tuple(re.findall(marked if marks else f"[{UNSPACED}]|[^ {UNSPACED}]+", plain))
+            from puffer_core.signatures.tokens import tokenise
+
+            tokens: Array = tokenise(utf8_buffers(strings([text])), self._tokenizer).data
+            return tokens
+        units = _units(text)
+        return units if self._rule.shingle == "char" else _words(units)
 
 
-_fold = lru_cache(1 << 16)(fold)
+def _cosine(both: Keys) -> float:
+    shingle, is_theirs = starts_of_runs(both >> _ONE).cumsum() - 1, (both & _ONE).astype(float)
+    ours, theirs = np.bincount(shingle, 1 - is_theirs), np.bincount(shingle, is_theirs)
+    norms = math.sqrt(float(ours @ ours) * float(theirs @ theirs))
+    return min(1.0, float(ours @ theirs) / norms) if norms else 0.0
 
 
-def _shingle_counts(first: Items, second: Items, size: int) -> list[Integers]:
-    """How often each text has each shingle of either. A text shorter than one shingle is one shingle."""
-    if isinstance(first, str) and isinstance(second, str):
-        codes = [
-            np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4") + 1 for text in (first, second)
-        ]
-    else:
-        numbers = {item: number for number, item in enumerate({*first, *second}, 1)}
-        codes = [np.fromiter(map(numbers.__getitem__, items), np.uint32) for items in (first, second)]
-    narrow = np.min_scalar_type(max(text.max(initial=0) for text in codes))
-    padded = [np.pad(text.astype(narrow), (0, max(0, size - len(text)))) for text in codes]
-    windows = [sliding_window_view(row, size)[: len(text)] for row, text in zip(padded, codes, strict=True)]
-    rows = np.concatenate(windows, out=np.empty((sum(map(len, windows)), size), narrow))
-    shingles = pa.Array.from_buffers(pa.binary(size * narrow.itemsize), len(rows), [None, pa.py_buffer(rows)])
-    encoded = shingles.dictionary_encode()
-    halves = np.split(to_numpy(encoded.indices), [len(windows[0])])
-    return [np.bincount(half, minlength=len(encoded.dictionary)) for half in halves]
+def _units(text: str) -> Array:
+    """Normalised characters, by the table that signing uses. docs/signatures.md defines them."""
+    table = load_table()
+    units, is_mark = table.units.take(code_points(f" {text}")), None  # a first mark belongs to a space
+    if len(irregular := np.flatnonzero(units >= IRREGULAR)):
+        rows = table.irregular[units[irregular] - IRREGULAR]
+        is_used, sizes = rows != 0, np.ones(len(units), np.int64)
+        sizes[irregular] = is_used.sum(axis=1)
+        units = units.repeat(sizes)
+        places = np.flatnonzero(units >= IRREGULAR)
+        units[places], is_mark = rows[is_used], np.zeros(len(units), bool)
+        is_mark[places] = is_used.nonzero()[1] == 0
+    is_space = units == SPACE
+    stays = np.append(True, ~(is_space[1:] & is_space[:-1]))
+    units = units[stays] if is_mark is None else _with_marks(units[stays], is_mark[stays])
+    return units[int(units[0] == SPACE) : len(units) - int(units[-1] == SPACE)]
+
+
+def _with_marks(units: Array, is_mark: Array) -> Array:
+    """Each mark is added to the unit before it. A dot on an i adds nothing."""
+    marks = np.flatnonzero(is_mark)
+    owners = marks - np.arange(len(marks)) - 1
+    is_dot = (units[marks] == DOT_ABOVE) & (units[marks - 1] == LETTER_I)
+    letters: Array = units[~is_mark]
+    np.add.at(letters, owners[~is_dot], units[marks[~is_dot]] - MARKED)
+    letters[owners[~is_dot]] |= MARKED
+    return letters
+
+
+def _words(units: Array) -> Keys:
+    in_word, joins = units != SPACE, (units != SPACE) & (units & ALONE == 0)
+    breaks = np.ones(len(units) + 1, bool)
+    breaks[1:-1] = ~(joins[1:] & joins[:-1])
+    return word_hashes(units, np.flatnonzero(in_word & breaks[:-1]), np.flatnonzero(in_word & breaks[1:]) + 1)

@@ -24,7 +24,7 @@ from puffer_core.reports.ledger import Ledger, Place
 from puffer_core.reports.results import Contained
 from puffer_core.threads import on_threads, usable_cores
 
-LONGEST = 1_000_000  # characters; comparing takes a hundred times as many bytes
+LONGEST = 1_000_000  # characters; comparing takes fifty times as many bytes
 MOST_ITEMS = 5  # shown for one document
 
 

@@ -2,7 +2,8 @@
 
 import math
 
-from puffer_core.reports.results import Document, Fate
+from puffer_core.catalog.manifest import ExclusionKind
+from puffer_core.reports.results import Document, Explanation, Fate
 
 FATES: dict[Fate, str] = {
     "kept": "kept",
@@ -11,7 +12,29 @@ FATES: dict[Fate, str] = {
     "excluded": "excluded",
     "quarantined": "quarantined",
 }
-NO_MATCH = "Nothing matches this text. Documents match as wholes, so a passage from one does not."
+WITNESS = "the earlier document that a removed one was found to repeat"
+MEASURES = {
+    "Jaccard": "the share of two texts' shingles (short overlapping stretches) that both have, from 0 to 1",
+    "cosine": "how alike two texts are in which words they use and how often, from 0 to 1",
+}
+CLUSTER = (
+    "A cluster is a kept document, with every document that was removed as a copy of it or of its copies."
+)
+EXCLUSION_KINDS: dict[ExclusionKind, str] = {
+    "ids": "Erases the rows with the listed ids, and their copies.",
+    "copies": "Erases every copy of the given texts.",
+    "block": "Erases a release, and every copy of its documents.",
+    "values": "Erases the rows with a listed value.",
+    "domains": "Erases the rows from the listed sites.",
+    "passages": "Holds out the documents that contain an item of a benchmark.",
+}
+ESTIMATE = "an estimate from the two documents' hashes, which is what the rule acts on"
+
+
+def no_match(found: Explanation) -> str:
+    needed = f"a {found.measure} similarity of about {found.threshold:g} or more"
+    nearest = "This is the nearest candidate." if found.nearest else "No document is even a candidate."
+    return f"Nothing matches this text. That takes {needed}, over both whole texts. {nearest}"
 
 
 def fate_of(document: Document) -> str:

@@ -18,6 +18,10 @@ def write_release(file, name, texts, ids=None):
     return file
 
 
+def place_of(document):
+    return document.release, document.file, document.row
+
+
 def edited(original, word="EDITED"):
     words = original.split(" ")
     words[len(words) // 2] = word

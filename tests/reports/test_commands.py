@@ -30,7 +30,10 @@ def test_explain_shows_the_witness_the_diff_and_the_chain(corpus, add):
     chained = puffer("explain", corpus.url, "--file", "part.parquet", "--row", 10)
     assert "r1/1 (release r1, part.parquet, row 1), kept; Jaccard 0." in chained.splitlines()[-1]
     assert "Match: r1/0" in puffer("explain", corpus.url, "--text", "-", stdin=text(1, 200))
-    assert "Nothing matches" in puffer("explain", corpus.url, "--text", "unseen")
+    assert "Jaccard similarity of about 0.8" in puffer("explain", corpus.url, "--text", "unseen")
+    assert [
+        text(1, 200) in one for one in (shown, puffer("explain", corpus.url, "--id", "r2/0", "--whole"))
+    ] == [False, True]
 
 
 def test_control_characters_never_reach_the_terminal(corpus, add):

@@ -11,7 +11,7 @@ from puffer_core.reports import explain, lookup, texts
 from puffer_core.reports.similarity import ExactSimilarity
 from puffer_core.stages import chunks
 from tests.documents.support import saved
-from tests.reports.support import drifting, edited, write_release
+from tests.reports.support import drifting, edited, place_of, write_release
 from tests.support.oracle import expected_removals
 from tests.support.releases import Texts, text
 from tests.support.rules import shrink
@@ -22,10 +22,6 @@ A, B, C = text(1, 200), text(2, 200), text(3, 200)
 def only(explanation):
     (trace,) = explanation.documents
     return trace
-
-
-def place_of(document):
-    return document.release, document.file, document.row
 
 
 @pytest.mark.parametrize("kind", ["default", "puffer", "simhash", "bpe"])
@@ -99,6 +95,52 @@ def test_a_text_finds_its_matches_in_order(corpus, add):
     assert (limited.found, [match.similarity for match in limited.matches]) == (2, [1])
     for unmatched in (text(9), A[:300], "", " ", "\udc80"):
         assert corpus.explain(text=unmatched).matches == []
+
+
+def test_a_text_that_is_not_alike_enough_gets_the_nearest_candidate(corpus, add):
+    Corpus(corpus.url, rule=Rule(bands=32, rows=2, verify=0.9)).create()
+    add("r1", [A[:700] + B[:700], A, C])
+    found = corpus.explain(text=A[: len(A) * 3 // 4])
+    assert (found.found, found.matches, found.threshold, found.nearest.document.id) == (0, [], 0.9, "r1/1")
+    assert found.nearest.estimate == pytest.approx(found.nearest.similarity, abs=0.1)
+    assert found.nearest.similarity == pytest.approx(0.75, abs=0.01)
+    assert [corpus.explain(text=one).nearest for one in (A, text(9))] == [None, None]
+
+
+def test_bands_alone_have_the_threshold_at_which_half_of_all_pairs_match():
+    # (1 - 0.5 ** (1 / 14)) ** (1 / 8) is 0.685.
+    assert explain.threshold_of(Rule.preset("fineweb")) == 0.69
+
+
+def test_whole_texts_come_on_request(corpus, add):
+    long = f"{text(1, 3000)}\n\nThe end."
+    add("r1", [long, edited(long)])
+    brief, whole = only(corpus.explain("r1/1")), only(corpus.explain("r1/1", whole=True))
+    assert (brief.document.text, brief.witness.diff.skipped_text) == (None, None)
+    assert (whole.witness.document.text, whole.document.text) == (long, edited(long))
+    assert long.endswith(whole.witness.diff.skipped_text)
+    assert whole.document.excerpt == brief.document.excerpt == long[:600]
+
+
+def test_spaces_around_an_id_count_only_where_an_id_has_them(corpus, add):
+    add("r1", [A, B], ids=["a", " a"])
+    add("r2", [C], ids=[7])
+    found = [only(corpus.explain(asked)).document.id for asked in ("a \t", " a", "\u00a07\n")]
+    assert found == ["a", " a", 7]
+
+
+def test_an_id_of_a_withdrawn_release_is_no_typo(corpus, add):
+    add("r1", [A])
+    corpus.withdraw("r1", reason="licence")
+    why = rf"withdrawn on {corpus.status().history[-1].time[:10]} \(licence\)\.$"
+    with pytest.raises(UsageError, match=f"It was in release 'r1', which was {why}"):
+        corpus.explain("r1/0")
+    add("r2", [B])
+    with pytest.raises(UsageError, match=r"has the id 'typo'\.$"):
+        corpus.explain("typo")
+    corpus.gc(abandoned_after=0)
+    with pytest.raises(UsageError, match=f"ids are no longer stored: 'r1', {why}"):
+        corpus.explain("r1/0")
 
 
 def test_an_id_is_found_in_every_release_whatever_its_type(corpus, add):
@@ -186,13 +228,13 @@ def test_text_that_was_taken_out_is_never_shown(block, corpus, add, tmp_path):
     add("secret", [A])
     add("later", [B, *[edited(A)] * 2 * block])
     corpus.withdraw("secret", block=block)
-    shown = [corpus.explain(text=A), corpus.report(output=tmp_path / "report.html")]
+    shown = [corpus.explain(text=A, whole=True), corpus.report(output=tmp_path / "report.html")]
     if block:
-        shown += [corpus.explain(id) for id in ("secret/0", "later/1", "later/2")]
+        shown += [corpus.explain(id, whole=True) for id in ("secret/0", "later/1", "later/2")]
         assert [match.document.id for match in shown[0].matches] == ["secret/0", "later/1", "later/2"]
         assert all("block:secret has erased" in only(found).document.note for found in shown[2:])
     else:
-        with pytest.raises(UsageError, match="has been withdrawn"):
+        with pytest.raises(UsageError, match="was withdrawn on"):
             corpus.explain("secret/0", release="secret")
     everything = repr(shown) + (tmp_path / "report.html").read_text()
     assert not any(A[at : at + 20] in everything for at in range(len(A) - 20))

@@ -7,7 +7,7 @@ import pytest
 from puffer_core import Corpus, Rule, UsageError
 from puffer_core.reports import charts, clusters
 from puffer_core.reports.similarity import ExactSimilarity
-from tests.reports.support import MARKUP, Page, drifting, edited, write_release
+from tests.reports.support import MARKUP, Page, drifting, edited, place_of, write_release
 from tests.support.oracle import expected_removals
 from tests.support.releases import Texts, make_release, text
 from tests.support.rules import shrink
@@ -33,10 +33,6 @@ def scene(tmp_path_factory):
     files = [(release.name, path, rows) for release in releases for path, rows in release.files.items()]
     texts = {(name, path, at): row["text"] for name, path, rows in files for at, row in enumerate(rows)}
     return corpus, witnesses, texts
-
-
-def place_of(document):
-    return document.release, document.file, document.row
 
 
 @pytest.mark.parametrize(("release", "on_disk"), [(None, False), (None, True), ("r2", False)])
@@ -79,6 +75,13 @@ def test_a_sample_spans_the_releases_and_is_the_same_each_time(scene):
     assert corpus.report(sample=40, pairs=40) == report
 
 
+def test_the_least_alike_of_all_is_shown_though_the_sample_misses_it(corpus, add):
+    add("r1", [text(1, 200)] * 300 + [edited(text(1, 200))])
+    found = corpus.report(sample=3, pairs=1).audit
+    assert (found.similarities, found.pairs[0].document.row) == ([1, 1, 1], 300)
+    assert found.lowest_estimate == min(corpus.removals("r1").to_table()["similarity"].to_pylist()) < 1
+
+
 def test_nothing_is_written_to_the_corpus(scene, tmp_path):
     corpus, _, texts = scene
     corpus = Corpus(corpus.url)
@@ -95,7 +98,8 @@ def test_slow_files_make_the_sample_smaller(scene, monkeypatch):
     monkeypatch.setattr("puffer_core.reports.texts.monotonic", count().__next__)  # a second a file
     cut = corpus.report(sample=40, pairs=40, read_seconds=6).audit
     assert 0 < cut.sampled == len(cut.similarities) < whole.sampled
-    assert all(pair in whole.pairs for pair in cut.pairs)
+    assert Counter(cut.similarities) <= Counter(whole.similarities)
+    assert all(pair.witness.diff for pair in cut.pairs)
 
 
 def test_the_heat_map_sums_up_early_releases(scene, monkeypatch):

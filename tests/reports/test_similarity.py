@@ -18,6 +18,10 @@ from tests.support.releases import text
         (Rule(), "Straße  café", "STRASSE\u00a0cafe\u0301", 1),
         (Rule(shingle="word", shingle_size=2), "a b c", "a b d", 1 / 3),
         (Rule(shingle="word", shingle_size=2), "重复数据", "重复数字", 2 / 4),
+        (Rule(shingle="word", shingle_size=2), "ab c", "ac b", 0),
+        (Rule(shingle_size=2), "\u0130z \u0301", "i\u0307z  \u0301 ", 1),
+        (Rule(), "a", "a\0", 0),
+        (Rule(), " ", "", 0),
         (Rule(method="simhash"), "a a b", "a b b", 4 / 5),
     ],
 )

@@ -23,6 +23,15 @@ class Links(NamedTuple):
     def home(self) -> str:
         return self.airflow(f"{PREFIX}/")
 
+    def frame(self) -> str:
+        """Airflow shows a page in its frame at this path, followed by the page's own."""
+        return self.airflow(f"plugin/{PREFIX}")
+
+    def login(self, path: str, query: str) -> str:
+        """It leads on to the page at `path`, inside Airflow."""
+        page = self.home() + quote(path.partition(f"/{PREFIX}/")[2]) + (f"?{query}" if query else "")
+        return self.airflow(f"api/v2/auth/login?{urlencode({'next': self.frame() + page})}")
+
     def page(self, name: str = "", /, **query: object) -> str:
         path = f"{self.home()}{quote(self.corpus, safe='')}/{name}"
         return f"{path}?{urlencode(query)}" if query else path
@@ -35,6 +44,9 @@ class Links(NamedTuple):
 
     def document(self, document: "Document") -> str:
         return self.page("explain", release=document.release, file=document.file, row=document.row)
+
+    def cluster(self, document: "Document") -> str:
+        return self.page("cluster", release=document.release, file=document.file, row=document.row)
 
 
 class ReleaseLink(BaseOperatorLink):

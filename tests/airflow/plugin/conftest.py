@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from puffer_core.airflow.embedded import USER
+from tests.airflow.plugin.scene import fill
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 PATIENCE = 600_000  # milliseconds; only a failure waits this long
@@ -20,15 +21,25 @@ def browser():
         yield playwright.chromium.launch(executable_path=path, args=QUIET, timeout=PATIENCE)
 
 
+@pytest.fixture(scope="session")
+def corpus(airflow, tmp_path_factory):
+    fill(corpus := airflow.corpus("page"), tmp_path_factory.mktemp("page"))
+    return corpus
+
+
+def log_in(page, airflow):
+    page.locator("input[name=username]").fill(USER)
+    page.locator("input[name=password]").fill(airflow.password)
+    page.locator("button[type=submit]").click()
+
+
 @pytest.fixture(scope="module")
 def logged_in(browser, airflow):
     context = browser.new_context(base_url=airflow.url)
     context.set_default_timeout(PATIENCE)
     page = context.new_page()
     page.goto("/")
-    page.locator("input[name=username]").fill(USER)
-    page.locator("input[name=password]").fill(airflow.password)
-    page.locator("button[type=submit]").click()
+    log_in(page, airflow)
     expect(page.get_by_role("link", name="Corpus")).to_be_visible()
     page.close()
     return context
