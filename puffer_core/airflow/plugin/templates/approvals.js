@@ -1,6 +1,6 @@
 // Airflow's own API lists them, so a user sees just those that they may.
 const approvals = document.getElementById("approvals");
-const APPROVED_DAGS = ["puffer_withdraw", "puffer_exclude"];
+const APPROVED_DAGS = ["puffer_withdraw", "puffer_exclude", "puffer_reorder"];
 
 async function ask(path) {
   const response = await fetch(`${AIRFLOW}api/v2/${path}`);
