@@ -2,6 +2,7 @@
 
 from puffer_core.corpus import Corpus
 from puffer_core.errors import ConflictError, DamageError, InputError, PufferError, UsageError
+from puffer_core.execution.processes import ProcessRunner
 from puffer_core.execution.spark import SparkRunner
 from puffer_core.results import (
     ExcludeReport,
@@ -23,6 +24,7 @@ __all__ = [
     "IngestReport",
     "InputError",
     "LiftReport",
+    "ProcessRunner",
     "PufferError",
     "ReorderReport",
     "Rule",

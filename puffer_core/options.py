@@ -29,12 +29,12 @@ _KINDS = {
 
 
 class Runner(Protocol):
-    """Runs tasks on machines that share only the store."""
+    """Runs tasks in processes that share only the store."""
 
     slots: int  # tasks that can run at once
     threads: int  # for each task
 
-    def map(self, task: Callable[[int], Result], count: int) -> list[Result]:
+    def map(self, task: Callable[[int], Result], count: int) -> Iterable[Result]:
         """`task` can be pickled, and may be run more than once."""
 
 

@@ -7,12 +7,15 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from itertools import islice
+from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 ITEMS_AHEAD = 3
 
 # One for each pool that this thread works for, directly or through other pools.
@@ -49,7 +52,18 @@ def _checked(items: Iterable[Item]) -> Iterator[Item]:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, cores_in_quota(CPU_QUOTA) or cores)
+
+
+@cache
+def cores_in_quota(path: Path) -> int | None:
+    """A container sees every core of its host, though it may have the time of only a few."""
+    try:
+        quota, period = map(int, path.read_text().split())
+    except (OSError, ValueError):  # "max" stands for no limit
+        return None
+    return -(-quota // period)
 
 
 class Crew:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from puffer_core.threads import Crew, chained, in_order
+from puffer_core.threads import Crew, chained, cores_in_quota, in_order
 
 
 @pytest.mark.parametrize("workers", [1, 2, 5])
@@ -59,3 +59,9 @@ def test_the_last_piece_of_work_takes_over_the_threads_of_the_others(way):
         alone = [next(results) for _ in range(6)]
         others.close()
         assert alone + list(results) == [(number, number < 6) for number in range(9)]
+
+
+@pytest.mark.parametrize(("limit", "cores"), [("max 100000", None), ("250000 100000", 3), ("5000 100000", 1)])
+def test_a_container_has_only_the_cores_of_its_quota(limit, cores, tmp_path):
+    (tmp_path / "cpu.max").write_text(f"{limit}\n")
+    assert cores_in_quota(tmp_path / "cpu.max") == cores

@@ -1,11 +1,11 @@
 """The commands that create, change and look after a corpus."""
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import MISSING
-from typing import Any, Literal
+from typing import Any
 
 from puffer_core import summaries
 from puffer_core.cli.app import Open, Shown, app, command
+from puffer_core.cli.runners import RUNNER, choosing_runner
 from puffer_core.cli.status import status_lines
 from puffer_core.cli.terminal import printable, table
 from puffer_core.errors import UsageError
@@ -19,7 +19,6 @@ from puffer_core.options import (
     Option,
     ReorderOptions,
     RepairOptions,
-    Runner,
     WithdrawOptions,
     load_scorer,
 )
@@ -51,7 +50,6 @@ _SETTINGS = [
 ]
 _SCORER = Option("quality_function", str, None, "module:function that scores a list of texts.")
 _OUTPUT = Option("output", str, None, "With --dry-run: a new folder for the removal list and a report.")
-RUNNER = Option("runner", Literal["threads", "spark"], "threads", "Where the stages run.")
 
 
 class Created(Report, frozen=True, kw_only=True):
@@ -101,46 +99,54 @@ def init(
 
 
 @command(IngestOptions, ["inputs"], [_SCORER, RUNNER, _OUTPUT])
-def ingest(open_corpus: Open, runner: str, quality_function: str | None, **options: Any) -> Shown:
+def ingest(open_corpus: Open, quality_function: str | None, **options: Any) -> Shown:
     """Deduplicate a release and publish it. It is checked against itself and all before it."""
-    scorer = load_scorer(quality_function)
-    with runner_named(runner) as chosen:
-        report = open_corpus().ingest(**options, quality_function=scorer, runner=chosen)
+    corpus, scorer = open_corpus(), load_scorer(quality_function)
+
+    def input_sizes() -> list[int]:
+        from puffer_core.documents.discover import find_inputs
+
+        return [file.source.size for file in find_inputs(corpus.session().sources, options["inputs"]).files]
+
+    # A dry run may have no right to write, and a model or a GPU is loaded once.
+    is_one_process = options["dry_run"] or options["workers"] or scorer or options["device"] == "gpu"
+    with choosing_runner(options, None if is_one_process else input_sizes) as given:
+        report = corpus.ingest(**given, quality_function=scorer)
     written = [f"The removal list and a report are in {options['output']}."] * bool(options["output"])
     return Shown(report, [*summaries.ingest_lines(report, options["restore"]), *written])
 
 
 @command(WithdrawOptions, ["release"], [RUNNER])
-def withdraw(open_corpus: Open, runner: str, **options: Any) -> Shown:
+def withdraw(open_corpus: Open, **options: Any) -> Shown:
     """Take releases out as if they had never come. What later releases lost to them comes back."""
-    with runner_named(runner) as chosen:
-        report = open_corpus().withdraw(**options, runner=chosen)
+    with choosing_runner(options) as given:
+        report = open_corpus().withdraw(**given)
     return Shown(
         report, summaries.withdraw_lines(report, options["block"], options["unblock"], options["restore"])
     )
 
 
 @command(ReorderOptions, ["release"], [RUNNER])
-def reorder(open_corpus: Open, runner: str, **options: Any) -> Shown:
+def reorder(open_corpus: Open, **options: Any) -> Shown:
     """Give releases another priority. The corpus becomes as if they had come with it."""
-    with runner_named(runner) as chosen:
-        report = open_corpus().reorder(**options, runner=chosen)
+    with choosing_runner(options) as given:
+        report = open_corpus().reorder(**given)
     return Shown(report, summaries.reorder_lines(report, options["restore"]))
 
 
 @command(ExcludeOptions, more=[RUNNER])
-def exclude(open_corpus: Open, runner: str, **options: Any) -> Shown:
+def exclude(open_corpus: Open, **options: Any) -> Shown:
     """Hold rows out for a takedown, an opt-out or a benchmark. It holds for past and future releases."""
-    with runner_named(runner) as chosen:
-        report = open_corpus().exclude(**options, runner=chosen)
+    with choosing_runner(options) as given:
+        report = open_corpus().exclude(**given)
     return Shown(report, summaries.exclude_lines(report))
 
 
 @command(LiftOptions, ["name"], [RUNNER])
-def lift(open_corpus: Open, runner: str, **options: Any) -> Shown:
+def lift(open_corpus: Open, **options: Any) -> Shown:
     """End an exclusion. The rows that nothing else holds out come back."""
-    with runner_named(runner) as chosen:
-        report = open_corpus().lift(**options, runner=chosen)
+    with choosing_runner(options) as given:
+        report = open_corpus().lift(**given)
     return Shown(report, summaries.lift_lines(report, options["restore"]))
 
 
@@ -166,10 +172,10 @@ def protect(open_corpus: Open, release: str, undo: bool) -> Shown:
 
 
 @command(CompactOptions, more=[RUNNER])
-def compact(open_corpus: Open, runner: str, **options: Any) -> Shown:
+def compact(open_corpus: Open, **options: Any) -> Shown:
     """Merge the segments of every full tier. Ingest and withdraw do this themselves."""
-    with runner_named(runner) as chosen:
-        report = open_corpus().compact(**options, runner=chosen)
+    with choosing_runner(options) as given:
+        report = open_corpus().compact(**given)
     return Shown(report, summaries.compact_lines(report))
 
 
@@ -193,14 +199,6 @@ def gc(open_corpus: Open, **options: Any) -> Shown:
     """Free superseded and abandoned objects. All that is left of withdrawn releases goes too."""
     report = open_corpus().gc(**options)
     return Shown(report, summaries.gc_lines(report))
-
-
-def runner_named(name: str) -> AbstractContextManager[Runner | None]:
-    if name == "threads":
-        return nullcontext()
-    from puffer_core.execution.spark import own_session
-
-    return own_session()
 
 
 def _number_or_none(name: str, text: str, kind: type[float] | type[int]) -> float | None:

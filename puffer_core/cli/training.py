@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from puffer_core.cli.app import Open, Shown, command
-from puffer_core.cli.commands import RUNNER, runner_named
+from puffer_core.cli.runners import RUNNER, choosing_runner
 from puffer_core.options import ChangesOptions, LabelsOptions, Option, SnapshotOptions
 from puffer_core.reports.results import Changes
 from puffer_core.results import Report
@@ -37,10 +37,10 @@ def changes(open_corpus: Open, **options: Any) -> Shown:
 
 
 @command(LabelsOptions, more=[RUNNER])
-def labels(open_corpus: Open, runner: str, **options: Any) -> Shown:
+def labels(open_corpus: Open, **options: Any) -> Shown:
     """Write every input row's fate, kept copy and cluster size."""
-    with runner_named(runner) as chosen:
-        report = open_corpus().labels(**options, runner=chosen)
+    with choosing_runner(options) as given:
+        report = open_corpus().labels(**given)
     documents, files = counted(report.documents, "document"), counted(report.files, "file")
     lines = [f"Labelled {documents}, in {files}: {report.output}"]
     return Shown(

@@ -148,10 +148,12 @@ def _run_steps(job: Job[Any], steps: Sequence[Step], runner: Runner | None) -> N
             continue
         tasks = job.task_counts(runner.slots)[cut]
         identity = job.session.address, type(job), job.transaction.id, job.number, job.round
+        job.session.monitor.start(name)
         for result in runner.map(_RemoteTask(*identity, name, tasks, job.scorer, runner.threads), tasks):
             if isinstance(result, PufferError):
                 raise result
             job.store.count(*msgspec.structs.astuple(result))
+            job.session.monitor.advance(name, 1, tasks)
 
 
 def run_task(job: Job[Any], stage: str, task: int, tasks: int) -> list[Any]:

@@ -1,0 +1,36 @@
+"""The `--runner` option."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+from puffer_core.execution.processes import ProcessRunner, processes_for
+from puffer_core.execution.spark import own_session
+from puffer_core.options import Option, parse_size
+from puffer_core.threads import usable_cores
+
+RUNNER = Option(
+    "runner",
+    Literal["auto", "threads", "processes", "spark"],
+    "auto",
+    "Where the stages run. auto takes processes for a large ingest on a large machine, and else threads.",
+)
+
+
+@contextmanager
+def choosing_runner(
+    options: dict[str, Any], input_sizes: Callable[[], list[int]] | None = None
+) -> Iterator[dict[str, Any]]:
+    """A command's options, with the runner in place of its name. Processes share out the memory."""
+    name, memory, cores = options["runner"], parse_size(options["memory"]), usable_cores()
+    processes = processes_for(memory, cores)
+    if name == "auto" and processes > 1:
+        processes = processes_for(memory, cores, input_sizes()) if input_sizes else 1
+    if name == "spark":
+        with own_session() as spark:
+            yield options | {"runner": spark}
+    elif name == "processes" or (name == "auto" and processes > 1):
+        with ProcessRunner(processes) as runner:
+            yield options | {"runner": runner, "memory": memory // processes}
+    else:
+        yield options | {"runner": None}
