@@ -11,6 +11,8 @@ from puffer_core.storage import Traffic
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):
+    """The base of every result: a frozen record that `--json` can print."""
+
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON types."""
         plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
@@ -32,11 +34,31 @@ class Restoration(Report, frozen=True, kw_only=True):
     missing_inputs: list[str] = []
 
     def plus(self, other: "Restoration") -> "Restoration":
+        """The two effects together. Releases with a count of 0 are left out."""
+
         def summed(ours: Any, theirs: Any) -> Any:
             return dict(Counter(ours) + Counter(theirs)) if isinstance(ours, dict) else ours + theirs
 
         names = Restoration.__struct_fields__
         return Restoration(**{name: summed(getattr(self, name), getattr(other, name)) for name in names})
+
+
+class _ChangeReport(Restoration, frozen=True, kw_only=True):
+    """The fields that the reports of withdraw, reorder and lift share."""
+
+    manifest_version: int
+    reason: str | None
+    run_id: str | None
+    merges: int = 0
+    seconds: dict[str, float] = {}
+    traffic: Traffic = Traffic()
+
+
+class _UpkeepReport(Report, frozen=True, kw_only=True):
+    """The fields that the reports of compact, check, repair and gc share."""
+
+    manifest_version: int
+    traffic: Traffic = Traffic()
 
 
 class CommonWitness(Report, frozen=True, kw_only=True):
@@ -60,21 +82,17 @@ class ItemFound(Report, frozen=True, kw_only=True):
 
 
 class Contamination(Report, frozen=True, kw_only=True):
+    """Which items of a benchmark the corpus contains."""
+
     items_found: int
-    items_too_short: int  # or nothing but the benchmark's template: they cannot be judged
+    items_too_short: int  # items that cannot be judged: too short, or nothing but a shared template
     found: list[ItemFound]  # the first thousand, those in most documents first
     too_short: list[ItemFound]
 
 
-class Receipt(Report, frozen=True, kw_only=True):
-    """What an exclusion did when it was made."""
+class StoredReceipt(Report, frozen=True, kw_only=True):
+    """The part of a receipt that the manifest does not hold. Its fields are part of the stored format."""
 
-    name: str = ""
-    kind: ExclusionKind = "block"
-    reason: str | None = None
-    time: str = ""
-    run_id: str | None = None
-    commit: int = 0
     excluded: int = 0
     excluded_by_release: dict[str, int] = {}
     files_rewritten: int = 0
@@ -84,11 +102,24 @@ class Receipt(Report, frozen=True, kw_only=True):
     inputs_holding_text: list[str] = []
     needs_confirming: bool = False
     contamination: Contamination | None = None
+
+
+class Receipt(StoredReceipt, frozen=True, kw_only=True):
+    """What an exclusion did when it was made."""
+
+    name: str = ""
+    kind: ExclusionKind = "block"
+    reason: str | None = None
+    time: str = ""
+    run_id: str | None = None
+    commit: int = 0
     is_applied: bool = True  # false for a block of format 1, which left earlier copies published
     lifted: Commit | None = None
 
 
 class ExcludeReport(Receipt, frozen=True, kw_only=True):
+    """The receipt of `Corpus.exclude`, with the outcome and cost of the call."""
+
     outcome: Literal["excluded", "unchanged", "dry_run"]
     manifest_version: int
     merges: int = 0
@@ -96,18 +127,16 @@ class ExcludeReport(Receipt, frozen=True, kw_only=True):
     traffic: Traffic = Traffic()
 
 
-class LiftReport(Restoration, frozen=True, kw_only=True):
+class LiftReport(_ChangeReport, frozen=True, kw_only=True):
+    """What `Corpus.lift` brought back."""
+
     name: str
     outcome: Literal["lifted", "unchanged", "dry_run"]
-    manifest_version: int
-    reason: str | None
-    run_id: str | None
-    merges: int = 0
-    seconds: dict[str, float] = {}
-    traffic: Traffic = Traffic()
 
 
 class IngestReport(Report, frozen=True, kw_only=True):
+    """What became of a release's documents."""
+
     release: str
     outcome: Literal["ingested", "replaced", "unchanged", "dry_run"]
     documents: int
@@ -144,7 +173,9 @@ class IngestReport(Report, frozen=True, kw_only=True):
         return self.removed_internal + self.removed_historical
 
 
-class WithdrawReport(Restoration, frozen=True, kw_only=True):
+class WithdrawReport(_ChangeReport, frozen=True, kw_only=True):
+    """What `Corpus.withdraw` took out, and what came back in other releases."""
+
     release: str  # several are joined by commas
     releases: list[str]
     receipt: Receipt | None  # of a block
@@ -153,33 +184,27 @@ class WithdrawReport(Restoration, frozen=True, kw_only=True):
     documents: int
     kept: int
     files_deleted: int
-    manifest_version: int
-    reason: str | None
-    run_id: str | None
-    merges: int = 0
-    seconds: dict[str, float] = {}
-    traffic: Traffic = Traffic()
 
 
-class ReorderReport(Restoration, frozen=True, kw_only=True):
+class ReorderReport(_ChangeReport, frozen=True, kw_only=True):
+    """The new order after `Corpus.reorder`, and the documents that it restored and displaced."""
+
     releases: list[str]
     outcome: Literal["reordered", "unchanged", "dry_run"]
     priority: int
     order: list[str]  # every release, first to last
-    manifest_version: int
-    reason: str | None
-    run_id: str | None
-    merges: int = 0
-    seconds: dict[str, float] = {}
-    traffic: Traffic = Traffic()
 
 
 class ErasedFile(Report, frozen=True, kw_only=True):
+    """A file of a snapshot, and the exclusions that have erased rows from it."""
+
     url: str
     exclusions: list[str]
 
 
 class SnapshotInfo(Report, frozen=True, kw_only=True):
+    """A snapshot as it now stands."""
+
     name: str
     commit: int
     time: str
@@ -193,54 +218,60 @@ class SnapshotInfo(Report, frozen=True, kw_only=True):
 
 
 class SnapshotReport(SnapshotInfo, frozen=True, kw_only=True):
+    """The snapshot that `Corpus.snapshot` took or deleted."""
+
     outcome: Literal["taken", "deleted", "unchanged", "dry_run"]
     copied: int = 0  # files; it shares the others with earlier snapshots
     manifest_version: int
     traffic: Traffic = Traffic()
 
 
-class CompactReport(Report, frozen=True, kw_only=True):
+class CompactReport(_UpkeepReport, frozen=True, kw_only=True):
+    """How many merges `Corpus.compact` made."""
+
     merges: int
     segments_before: int
     segments_after: int
-    manifest_version: int
-    traffic: Traffic = Traffic()
 
 
 class Problem(Report, frozen=True, kw_only=True):
+    """One stored object that is missing, damaged or out of date."""
+
     path: str
     problem: str
     kind: Literal["manifest", "horizon", "merged", "release", "published", "owed", "excluded", "snapshot"]
     release: str | None = None
 
 
-class CheckReport(Report, frozen=True, kw_only=True):
+class CheckReport(_UpkeepReport, frozen=True, kw_only=True):
+    """What `Corpus.check` found."""
+
     ok: bool
     problems: list[Problem]
     objects: int
-    manifest_version: int
-    traffic: Traffic = Traffic()
 
 
-class RepairReport(Report, frozen=True, kw_only=True):
+class RepairReport(_UpkeepReport, frozen=True, kw_only=True):
+    """What `Corpus.repair` mended, and what it could not."""
+
     ok: bool
     repaired: list[Problem]
     problems: list[Problem]  # that remain
     obstacles: list[str]
-    manifest_version: int
-    traffic: Traffic = Traffic()
 
 
-class GcReport(Report, frozen=True, kw_only=True):
+class GcReport(_UpkeepReport, frozen=True, kw_only=True):
+    """What `Corpus.gc` freed, or in a dry run would."""
+
     dry_run: bool
     objects: int
     bytes: int
-    running_jobs: int  # what they may need was left
-    manifest_version: int
-    traffic: Traffic = Traffic()
+    running_jobs: int  # files that they may still need were left alone
 
 
 class Status(Report, frozen=True, kw_only=True):
+    """A corpus's settings, releases, exclusions, snapshots and history."""
+
     corpus: str
     manifest_version: int
     rule: Rule

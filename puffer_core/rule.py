@@ -32,7 +32,7 @@ SHARP_HASHES = 512
 SHARP_BITS = 3
 _FEW_HASHES = 256  # up to so many keep a whole byte each
 
-# What other tools do, and what every corpus of format 1 does.
+# A whole byte of each hash, and chains: as in other tools, and in every corpus of format 1.
 _CLASSIC = {"bits": BYTE_BITS, "chains": True}
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -57,7 +57,7 @@ _DERIVED: Any = msgspec.UNSET
 
 
 class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=True):
-    """Fields left out are derived from those given, so equal rules compare equal.
+    """What makes two documents match. Fields that are left out are derived from those given.
 
     `Rule()` is 20-character shingles, 512 hashes of 3 bits, 8 bands of 8 rows, verified at 0.8, no chains.
     With `chains`, a match with a document that was itself removed counts too.
@@ -77,7 +77,8 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     chains: bool = _DERIVED
 
     def __post_init__(self) -> None:
-        # Users compute the keys of bands alone themselves, so there `hashes` must really be the corpus's.
+        # These fields, if left out, agree with whatever an existing corpus has. Not so with bands alone:
+        # there users may compute keys from this rule, which must then be exactly the corpus's.
         optional = ("hashes", "bits", "chains") if self.verify is not None else ()
         # Not a field, so that it is never compared, hashed or stored.
         vars(self)["_left_open"] = [name for name in optional if getattr(self, name) is _DERIVED]
@@ -278,7 +279,7 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
 
 def _fields_for(threshold: float) -> dict[str, Any]:
-    """The fewest, then longest, bands that put up three in four pairs at the threshold for verification."""
+    """The fewest, then longest, bands in which three in four pairs at the threshold share a key."""
     _require_share("threshold", threshold, MIN_THRESHOLD)
     shapes = [(8, rows) for rows in range(16, 4, -1)]
     shapes += [(bands, 4) for bands in range(8, 33)] + [(bands, 3) for bands in range(8, 65)]

@@ -10,7 +10,7 @@ from puffer_core.catalog.manifest import Manifest, block_of
 from puffer_core.rule import Rule
 
 _RADIX = 8
-# The lists that grow with a corpus, each with what names an item. Items stand in the order of those names.
+# The lists that grow with a corpus, each with the key that identifies and sorts its items.
 _LISTS: dict[str, Callable[[Any], int | str]] = {
     "commits": lambda commit: commit.version,
     "releases": lambda release: release.commit,
@@ -22,6 +22,8 @@ _LISTS: dict[str, Callable[[Any], int | str]] = {
 
 
 class Delta(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The body of a manifest's file: how it differs from the manifest at `base_of` its version."""
+
     changed: Manifest  # its lists hold only the items that are new or different
     dropped: dict[str, list[int | str]] = {}
 
@@ -54,7 +56,7 @@ def applied(delta: Delta, base: Manifest | None) -> Manifest:
 
 
 def from_format_1(body: msgspec.Raw) -> Manifest:
-    """Each manifest was stored whole."""
+    """Format 1 stored each manifest whole. Later deltas build on the result, so it must never change."""
     fields = msgspec.json.decode(body)
     fields["settings"]["rule"] = msgspec.to_builtins(Rule.from_format_1(fields["settings"]["rule"]))
     for segment in fields["merged"]:

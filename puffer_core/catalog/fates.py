@@ -16,12 +16,14 @@ from puffer_core.rule import Rule
 from puffer_core.storage import Store
 from puffer_core.storage.caches import MemoryCache
 
-KEPT, INTERNAL, HISTORICAL, QUARANTINED = range(4)  # KEPT is any row that stands, excluded or not
+# A row's fate. KEPT is any row that was not removed, even if an exclusion holds it out.
+KEPT, INTERNAL, HISTORICAL, QUARANTINED = range(4)
+# The stored file that holds a row.
 NOWHERE, PUBLISHED, RESERVE, QUARANTINE = range(4)
 
 
 class Fates:
-    """One of the codes above for each row: by the stored removal lists, or by `witnesses_of` each chunk."""
+    """The fate of each row of a release: by its stored removal lists, or by `witnesses_of` a chunk."""
 
     def __init__(
         self,
@@ -67,7 +69,7 @@ class Placement(NamedTuple):
     @classmethod
     def of(cls, settings: Settings, fates: Array, marks: Marks) -> "Placement":
         spare = RESERVE if settings.keep_removed else NOWHERE
-        # With chains, an internal removal is final.
+        # With chains, no change can bring back an internal removal, so no reserve holds it.
         by_fate = np.array(
             [PUBLISHED, NOWHERE if settings.rule.chains else spare, spare, QUARANTINE], np.uint8
         )
@@ -76,14 +78,17 @@ class Placement(NamedTuple):
         return placement
 
     def hold_out(self, marks: Marks) -> None:
+        """Marked rows are not published, and erased ones are not stored at all."""
         self.rows[marks.rows[self.rows[marks.rows] == PUBLISHED]] = self.spare
         self.rows[marks.rows[marks.erases == 1]] = NOWHERE
 
     def defer(self, owed: Mask) -> None:
+        """Leave `owed` rows unpublished for now."""
         self.rows[owed & (self.rows == PUBLISHED)] = self.spare
 
 
 def stored_rows(store: Store, settings: Settings, file: FileRecord, fates: Array, marks: Marks) -> Placement:
+    """Where the rows of `file` lie now, given the fates and marks that it was last written with."""
     placement = Placement.of(settings, fates, marks)
     if not file.published:
         placement.rows[:] = NOWHERE

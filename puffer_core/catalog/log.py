@@ -17,7 +17,7 @@ _NUMBERED = re.compile(r"manifests/(\d{12})\.json")
 
 
 class Log:
-    """The history of one corpus. Make one for each operation: it remembers what it has seen."""
+    """Reads and appends the manifests of one corpus. It remembers them, so make one for each operation."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -62,7 +62,7 @@ class Log:
         """Try to make `manifest` the next version. After an `OSError` it may still land."""
         data = seal(deltas.difference(manifest, self._base_of(manifest.version)))
         self.is_unsure = True
-        # Its commit id makes it differ from any rival's.
+        # Equal bytes mean that this write won, since no other writer has the same commit id.
         has_won = self.store.claim(manifest_path(manifest.version), data) == data
         self.is_unsure = False
         if not has_won:
@@ -85,6 +85,7 @@ class Log:
         return sorted(int(match[1]) for match in matches if match)
 
     def _start(self) -> Manifest | None:
+        """A recent manifest to count upwards from: the hint's, or else the highest listed."""
         try:
             version = load(self.store, HINT, int)
         except (DamageError, UsageError):
@@ -92,7 +93,8 @@ class Log:
         if version:
             return self.at(version)
         if any(attempt_of(found.path) for found in self.store.walk("index")):
-            # Another writer may have created the corpus since the listing.
+            # Segments, but no manifest: either another writer has created the corpus since the listing,
+            # or the manifests are lost, and this raises.
             return self.at(1)
         return None
 

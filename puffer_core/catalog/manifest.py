@@ -53,6 +53,8 @@ def unknown(what: str, name: str, known: list[str]) -> UsageError:
 
 
 class Commit(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One entry of a corpus's history: what made a version, when and why."""
+
     version: int
     id: str
     kind: CommitKind
@@ -65,6 +67,8 @@ class Commit(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Release(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """A release's entry in the manifest: its place in the order, its counts, and where the rest lies."""
+
     name: str
     id: str  # of the attempt that ingested it
     commit: int  # the version that added it, which is never used again
@@ -82,9 +86,7 @@ class Release(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     rebuilt: str | None = None  # the level-0 segment that took the place of a damaged one
     run_id: str | None = None
     priority: int = 0
-    against: tuple[str, ...] | None = (
-        None  # patterns for the releases that it is screened against; None is all
-    )
+    against: tuple[str, ...] | None = None  # globs of the releases that it is screened against; None is all
 
     def is_against(self, name: str) -> bool:
         return self.against is None or any(matches(name, glob) for glob in self.against)
@@ -107,14 +109,19 @@ class Release(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 
 class SegmentRef(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A segment of the index: one release's own at level 0, or several merged."""
+
     id: str
     level: int
     commits: tuple[int, ...]  # its releases, rising
-    # Where a shared key is a match, only its holder with the lowest commit is left. See `is_plain`.
+    # Whether keys that need no verifying keep only their earliest holder. Such a segment gives right answers
+    # only while the manifest `is_plain`.
     is_thinned: bool = False
 
 
 class Withdrawal(msgspec.Struct, frozen=True):
+    """A release that was withdrawn, replaced or blocked, and the commit that did it."""
+
     release: Release  # as it last stood
     by: Commit
 
@@ -152,7 +159,7 @@ class Exclusion(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 
 def exclusion_number(attempt: str) -> int:
-    """It cannot be the commit's version, which changes with every lost race."""
+    """A number for a new exclusion. Marks are written before its commit, so it cannot be the version."""
     return int(digest_of([attempt.encode()])[:13], 16) | 1
 
 
@@ -193,6 +200,8 @@ class Settings(msgspec.Struct, frozen=True):
 
 
 class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The whole state of a corpus at one version."""
+
     settings: Settings
     commits: tuple[Commit, ...] = ()  # the most recent ones, oldest first
     releases: tuple[Release, ...] = ()  # by commit; see `in_order`
@@ -237,10 +246,11 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def bars_every_attempt(self) -> bool:
-        """Damage that an early `gc` did, when it took a foreign folder for an attempt."""
+        """A horizon past the version is damage, left by a `gc` of format 1. `repair` mends it."""
         return self.horizon > self.version
 
     def bars(self, attempt: str) -> bool:
+        """Whether `attempt` may no longer commit, because `gc` or an erasure may have taken its files."""
         return began_at(attempt) < self.horizon or attempt in self.voided
 
     @property
@@ -281,16 +291,15 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
         """The merged segment that holds `release` gives way to its releases' own segments."""
         return replace(self, merged=tuple(s for s in self.merged if release.commit not in s.commits))
 
-    def without(self, release: Release) -> "Manifest":
-        rest = tuple(other for other in self.releases if other.commit != release.commit)
-        return replace(self.unmerge(release), releases=rest)
-
     def withdrawing(self, release: Release, by: Commit) -> "Manifest":
-        remembered = replace(self, withdrawals=(*self.withdrawals, Withdrawal(release, by)))
-        return remembered.without(release).republishing(release.name, release.record)
+        """Take `release` out, record that, and note that its published files must go."""
+        rest = tuple(other for other in self.releases if other.commit != release.commit)
+        withdrawals = (*self.withdrawals, Withdrawal(release, by))
+        changed = replace(self.unmerge(release), releases=rest, withdrawals=withdrawals)
+        return changed.republishing(release.name, release.record)
 
     def with_release(self, *releases: Release) -> "Manifest":
-        """Add each, or update it."""
+        """Add each, or update it. A priority or `against` drops the thinned segments."""
         by_commit = {release.commit: release for release in (*self.releases, *releases)}
         changed = replace(self, releases=tuple(by_commit.values()))
         return changed if changed.is_plain else changed.unthinned()
@@ -305,7 +314,8 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
     def with_stand_ins(self) -> "Manifest":
         """For searching the index: the texts of each exclusion stand in as a release before all others.
 
-        The commit of a stand-in is minus the exclusion's number.
+        The stages then find copies of those texts as they find any match. The commit of such a stand-in is
+        minus the exclusion's number. The result is never stored as a version.
         """
         by_commit, stand_ins = {release.commit: release for release in self.releases}, []
         for one in sorted(self.live_exclusions, key=lambda one: -one.number):
@@ -318,6 +328,7 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
         return replace(self, releases=(*stand_ins, *self.releases))
 
     def unthinned(self) -> "Manifest":
+        """Each thinned segment gives way to its releases' own, which have every holder."""
         return replace(self, merged=tuple(segment for segment in self.merged if not segment.is_thinned))
 
     def republishing(self, name: str, retired: str | None) -> "Manifest":

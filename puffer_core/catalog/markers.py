@@ -15,6 +15,8 @@ class MarkedFile(msgspec.Struct, frozen=True):
 
 
 class Marker(msgspec.Struct, frozen=True):
+    """The content of `_SUCCESS`."""
+
     release: str
     commit: int
     manifest_version: int
@@ -41,6 +43,7 @@ def decode_marker(stored: bytes | None) -> Marker | None:
 
 
 def agree(found: Marker | None, expected: Marker | None) -> bool:
+    """Whether they list the same files of the same release, whichever version wrote them."""
     if found is None or expected is None:
         return found is expected
     return replace(found, manifest_version=expected.manifest_version) == expected

@@ -13,16 +13,17 @@ from puffer_core.catalog.tables import put_table, read_table
 from puffer_core.documents.arrays import to_arrow, to_numpy
 from puffer_core.storage import Store
 
-# In place of an exclusion's number: the row was erased, and its input was gone when that was lifted.
+# Stands in for an exclusion's number where a row belongs in a reserve or a quarantine but is not there: it
+# was erased, and when the exclusion was lifted its input could not be read.
 GONE = 0
 
 
 class Marks(NamedTuple):
-    """A row may have several. `entries` say what caught it: a list's entry, a text, or a benchmark's item."""
+    """One element for each time that an exclusion catches a row. The fields name the stored columns."""
 
     rows: Indices
     exclusions: Indices  # their numbers
-    entries: Indices
+    entries: Indices  # which of its list's entries, its texts or its items; -1 if that is unknown
     erases: Indices  # 1 or 0
 
     @classmethod
@@ -36,10 +37,11 @@ class Marks(NamedTuple):
         return self.only(np.isin(self.exclusions, list(exclusions))) if len(self.rows) else self
 
     def moved(self, rows: Indices) -> "Marks":
-        """Where `rows` are the rows in the input of those that were judged."""
+        """Renumber marks that were made on a selection of a file's rows. `rows` is that selection."""
         return self._replace(rows=rows[self.rows])
 
     def held_out(self, rows: int) -> Mask:
+        """For each of a file's `rows`, whether an exclusion catches it."""
         return _mask(self.rows[self.exclusions != GONE], rows)
 
     def erased(self, rows: int) -> Mask:
@@ -53,7 +55,7 @@ NO_MARKS = Marks(*np.empty((4, 0), np.int64))
 
 
 def joined(parts: Iterable[Marks]) -> Marks:
-    """Sorted, and each once."""
+    """All the marks, sorted by row, without repeats."""
     if not (filled := [part for part in parts if len(part.rows)]):
         return NO_MARKS
     marks = Marks(*map(np.concatenate, zip(*filled, strict=True)))

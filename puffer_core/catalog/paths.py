@@ -8,7 +8,7 @@ from puffer_core.storage import digest_of
 ATTEMPT_FOLDERS = ("work", "index", "releases", "snapshots")  # each holds a folder for each attempt
 FOLDERS = ("data", "manifests", "runs", *ATTEMPT_FOLDERS)
 MARKER = "_SUCCESS"
-# Spares listing every manifest, and shows when the newest is lost. It may lag, but never leads.
+# Holds a version that exists, if not always the newest. It spares a listing, and shows if that one is lost.
 HINT = "manifests/latest.json"
 
 _X, _DIGEST = "[0-9a-f]{8}", "[0-9a-f]{32}"
@@ -85,5 +85,5 @@ def is_loose_draft(path: str) -> bool:
 
 
 def precedes_first_commit(path: str) -> bool:
-    """What a writer may leave while it creates a corpus."""
+    """Whether a writer that is still creating a corpus may have left this file."""
     return bool(re.fullmatch(_BEFORE_FIRST_COMMIT, path)) or is_loose_draft(path)

@@ -16,7 +16,7 @@ IdType = Literal["int", "string"]
 
 
 class Reading(msgspec.Struct, frozen=True):
-    """With the inputs' content, what makes a release the same one."""
+    """How a release's inputs were read. An ingest repeats another if this and the inputs' content agree."""
 
     columns: Columns = Columns()
     bad_rows: str = "error"
@@ -29,6 +29,8 @@ class Reading(msgspec.Struct, frozen=True):
 
 
 class FileRecord(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One input file of a release, and the stored files that its rows went to."""
+
     path: str
     source: SourceFile | None  # None for keys that were computed elsewhere
     digest: str
@@ -37,7 +39,7 @@ class FileRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     published_rows: int = 0
     reserve: Blob | None = None  # with keep_removed: the rows that could come back
     quarantine: Blob | None = None
-    owed: Blob | None = None  # one bit a row
+    owed: Blob | None = None  # one bit a row, set where a kept row is not yet published
     owed_rows: int = 0
     marks: Blob | None = None  # the rows that exclusions have caught
     marked_by: tuple[int, ...] = ()  # the numbers of those exclusions
@@ -53,10 +55,14 @@ class Chunk(msgspec.Struct, frozen=True, omit_defaults=True):
     removals: Blob | None = None
     witnesses: dict[int, int] = {}  # how many removals have a witness in each commit
     copies: int = 0  # removals whose signature equals their witness's
-    commonest: tuple[int, int, int] | None = None  # of the others' witnesses: commit, position and count
+    commonest: tuple[int, int, int] | None = (
+        None  # the top witness of inexact copies: commit, position, count
+    )
 
 
 class ReleaseRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """All that is stored of a release apart from its segment. A change to it writes a new record."""
+
     name: str
     reading: Reading
     files: list[FileRecord]
@@ -98,7 +104,7 @@ class ReleaseRecord(msgspec.Struct, frozen=True, kw_only=True):
                 first_file, first_chunk = stop, chunk_at[position]
 
     def blobs(self, with_text: bool = True) -> Iterator[Blob]:
-        """All that it keeps, apart from the published files."""
+        """The files that it names, but not the published ones. Reserves and quarantines hold text."""
         yield from filter(None, [self.removed])
         yield from filter(None, (blob for chunk in self.chunks for blob in (chunk.ids, chunk.removals)))
         yield from filter(None, (blob for file in self.files for blob in (file.owed, file.marks)))

@@ -122,4 +122,5 @@ def places_of(
 
 
 def named(codes: Array, names: list[str]) -> pa.Array:
+    """`names[code]` for each code, as a dictionary array."""
     return pa.DictionaryArray.from_arrays(to_arrow(codes.astype(np.int32, copy=False)), strings(names))

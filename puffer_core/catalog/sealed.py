@@ -20,6 +20,7 @@ class _Envelope(msgspec.Struct):
 
 
 def seal(document: object) -> bytes:
+    """`document` as JSON, in its envelope."""
     body = msgspec.json.encode(document)
     return msgspec.json.encode(_Envelope(FORMAT, digest_of([body]), msgspec.Raw(body)))
 
@@ -51,7 +52,7 @@ def load(store: Store, path: str, kind: type[Document]) -> Document:
 
 
 class MetadataCache:
-    """Sealed documents that never change, each read once."""
+    """Reads and writes the JSON files that never change, such as records, and reads each only once."""
 
     def __init__(self, store: Store) -> None:
         self.store = store

@@ -25,6 +25,7 @@ class ListedFile(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def chosen(releases: Iterable[Release], globs: Iterable[str]) -> list[Release]:
+    """Those whose name matches a glob; with no globs, all."""
     return [r for r in releases if not globs or any(matches(r.name, glob) for glob in globs)]
 
 
@@ -33,7 +34,7 @@ def snapshot_files(metadata: MetadataCache, snapshot: Snapshot) -> list[ListedFi
 
 
 def live_files(metadata: MetadataCache, head: Manifest, globs: Iterable[str] = ()) -> list[ListedFile]:
-    """In the order of the corpus."""
+    """The published files that have rows, in the order of the corpus."""
     releases = [release for release in chosen(head.in_order, globs) if release.has_files]
     records = metadata.store.each(lambda r: metadata.get(record_path(r.record), ReleaseRecord), releases)
     return [

@@ -85,17 +85,18 @@ def _root(
 def command(
     options: type[Any] | None = None, arguments: Sequence[str] = (), more: Sequence[Option] = ()
 ) -> Callable[[Command], Command]:
-    """The function is called with an `Open` and every option as a keyword. `arguments` are positional."""
+    """Register a function as a command with the fields of `options`, and `more`; `arguments` are positional.
+
+    The function is called with an `Open`, and with every option as a keyword.
+    """
 
     def register(function: Command) -> Command:
         def run(corpus: str, **given: Any) -> None:
-            storage, inputs = (
-                _settings(given.pop("storage_option")),
-                _settings(given.pop("input_storage_option")),
-            )
+            storage = _settings(given.pop("storage_option"))
+            inputs = _settings(given.pop("input_storage_option"))
             cache = {name: given.pop(name) for name in ("cache_dir", "cache_size")}
             as_json = given["json"] if "json" in inspect.signature(function).parameters else given.pop("json")
-            with _stopping_when_told(), progress_bars() as progress:
+            with _stopping_on_signals(), progress_bars() as progress:
 
                 def open_corpus(**settings: Any) -> Corpus:
                     return Corpus(
@@ -121,24 +122,24 @@ def command(
 
 
 @contextmanager
-def _stopping_when_told() -> Iterator[None]:
+def _stopping_on_signals() -> Iterator[None]:
     """Ctrl-C, or the SIGTERM of a scheduler, ends the work as an error does: after cleaning up."""
 
     def stop(number: int, _: object) -> None:
-        raise _Told(number)
+        raise _Stopped(number)
 
     previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
-    except _Told as told:
+    except _Stopped as stopped:
         print("Interrupted. The corpus is sound: run the same command again to finish.", file=sys.stderr)
-        raise typer.Exit(128 + told.args[0]) from None
+        raise typer.Exit(128 + stopped.args[0]) from None
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
 
 
-class _Told(KeyboardInterrupt):
+class _Stopped(KeyboardInterrupt):
     """Holds the number of the signal."""
 
 

@@ -36,12 +36,8 @@ def status_lines(status: Status, everything: bool) -> Iterator[str]:
         yield f"and {len(status.releases) - len(releases):,} earlier ones (see --history)"
     for receipt in status.exclusions:
         if not receipt.lifted:
-            about = ", ".join(
-                filter(
-                    None,
-                    [receipt.kind, f"version {receipt.commit}", receipt.time, receipt.run_id, receipt.reason],
-                )
-            )
+            facts = [receipt.kind, f"version {receipt.commit}", receipt.time, receipt.run_id, receipt.reason]
+            about = ", ".join(filter(None, facts))
             yield from ["", f"Exclusion {receipt.name} ({about})"]
             yield from (
                 f"  {line}" for line in (receipt_lines(receipt) if receipt.is_applied else _UNAPPLIED)

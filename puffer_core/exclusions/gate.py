@@ -26,14 +26,15 @@ from puffer_core.threads import checkpoint
 
 _BATCH_BYTES = 4 << 20
 _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*)("|\\?\Z)', re.DOTALL)
+_JSON_INTEGER = re.compile(r"(?<=[:\s])-?\d+")
 _SHORTEST_TEXT = 20  # shorter strings of a bad row are its keys and roles
 
 
 class Gate:
-    """`exclusions` are live ones of `manifest`. Marks count rows from the first of those that were given.
+    """Says which rows some live `exclusions` catch. Its marks number the rows that it is given from 0.
 
-    A change finds copies through the index and ids in their tables, and asks this for the rest. Rows that
-    have no place in the index are judged here in full.
+    A change finds copies through the index, and ids in the stored id tables, so it needs only `judge`.
+    Rows that the index does not know, such as a snapshot's, need `judge_in_full`.
     """
 
     def __init__(
@@ -63,7 +64,7 @@ class Gate:
     def judge(
         self, file: DocumentFile, records: pa.Table, columns: Columns, lacking: set[str] | None = None
     ) -> Marks:
-        """By lists of values and by benchmarks. Columns that `records` have are taken out of `lacking`."""
+        """Marks from values, domains and benchmarks. Columns that `records` have leave `lacking`."""
         found = [self._passages(file.extract(records, 0, columns, True).texts)] if self.benchmarks else []
         for name in {one.column for one in self._by_column if one.column}:
             if (values := file.column_of(records, name)) is not None:
@@ -73,7 +74,7 @@ class Gate:
         return joined(found)
 
     def scan(self, file: DocumentFile, columns: Columns, lacking: set[str]) -> tuple[Marks, int]:
-        """What `judge` says of a whole file, reading as little as it can; and its rows, or -1 if unread."""
+        """`judge` for a whole file, reading as few columns as it can. Also counts its rows: -1 if unread."""
         found: list[Marks] = []
 
         def add(judged: Iterator[tuple[Marks, int]]) -> int:
@@ -102,6 +103,7 @@ class Gate:
         return joined(self._listed(one, ids) for one in self.by_id)
 
     def judge_in_full(self, file: DocumentFile, records: pa.Table, columns: Columns) -> Marks:
+        """Marks from every kind of exclusion. It signs the texts to find copies."""
         texts, ids, _, _ = file.extract(records, 0, columns, True)
         by_id = [] if ids is None else [self.judge_ids(ids)]
         return joined([self.judge(file, records, columns), self._copies(texts), *by_id])
@@ -111,21 +113,15 @@ class Gate:
         erasing = [one for one in self.exclusions if one.erases]
         rows, values, cut_short = list[int](), list[str](), list[int]()
         for row in range(len(records)) if erasing else ():
-            held = [text for column in records.slice(row, 1).columns for text in _strings_in(column)]
-            literals = [
-                match for text in held if text.lstrip()[:1] in "{[" for match in _JSON_STRING.findall(text)
-            ]
-            held += [_unescaped(body) for body, _ in literals] + re.findall(
-                r"(?<=[:\s])-?\d+", " ".join(held[:1])
-            )
-            held.append("\n".join(text for text in held[1:] if len(text) >= _SHORTEST_TEXT))
-            rows, values = rows + [row] * len(held), values + held
-            cut_short += [row] * any(end != '"' for _, end in literals)
+            held, is_cut_short = _strings_of_bad_row(records.slice(row, 1))
+            rows += [row] * len(held)
+            values += held
+            cut_short += [row] * is_cut_short
         if not rows:
             return joined([])
         texts = strings([value.encode(errors="replace").decode() for value in values])
         found = [self._copies(texts), *(self._listed(one, texts) for one in erasing if one.matcher)]
-        # Part of a text is no near copy of it, but must go all the same.
+        # Half a text does not match the whole, so a row that was cut off is erased in case it is one.
         unsure = [
             Marks.of(np.array(cut_short, np.int64), one.number, -1, True) for one in erasing if one.has_texts
         ]
@@ -170,6 +166,16 @@ class Gate:
         return Marks(
             rows, -numbering.commits[releases], holders - numbering.bases[releases], np.ones_like(rows)
         )
+
+
+def _strings_of_bad_row(row: pa.Table) -> tuple[list[str], bool]:
+    """All that could be its id, a value or its text; and whether it ends inside a JSON string."""
+    held = [text for column in row.columns for text in _strings_in(column)]
+    literals = [match for text in held if text.lstrip()[:1] in "{[" for match in _JSON_STRING.findall(text)]
+    held += [_unescaped(body) for body, _ in literals] + _JSON_INTEGER.findall(" ".join(held[:1]))
+    # The text of a chat, or of several columns, is its long strings together.
+    held.append("\n".join(text for text in held[1:] if len(text) >= _SHORTEST_TEXT))
+    return held, any(end != '"' for _, end in literals)
 
 
 def _strings_in(array: pa.Array | pa.ChunkedArray) -> Iterator[str]:

@@ -23,10 +23,10 @@ _RESTARTS = 10
 
 
 class Operation(ABC, Generic[Outcome]):
-    """What the driver needs to know about one kind of change, in the order in which it asks."""
+    """One kind of change to a corpus. `run` calls its methods in the order in which they stand here."""
 
     dry_run = False
-    can_restart = True
+    can_restart = True  # false if its input can be read only once
     scorer: Scorer | None = None
     before_commit: Callable[[Manifest, Outcome], None] | None = None  # it refuses the commit by raising
 
@@ -49,7 +49,7 @@ class Operation(ABC, Generic[Outcome]):
 
     @abstractmethod
     def plan(self, transaction: Transaction, head: Manifest, slots: int) -> Job[Any]:
-        """`slots` is how many tasks can run at once."""
+        """The job whose stages do the work, starting from `head`. `slots` tasks can run at once."""
 
     def catch_up(self, head: Manifest, job: Any) -> Job[Any] | None:
         """A further job, if other writers have committed something that the outputs of `job` depend on."""
@@ -57,7 +57,7 @@ class Operation(ABC, Generic[Outcome]):
 
     @abstractmethod
     def apply(self, head: Manifest, job: Any) -> tuple[Manifest | None, Outcome]:
-        """The next manifest, if there is to be one."""
+        """The manifest to commit after `head`, or None for no commit, and the outcome to report."""
 
     def publish(self) -> None:
         """Whatever follows the commit. It must be safe to repeat."""
@@ -66,7 +66,7 @@ class Operation(ABC, Generic[Outcome]):
 def run(operation: Operation[Outcome], runner: Runner | None = None) -> Outcome:
     """From start to finish. The stages run on `runner`, or else on this process's threads."""
     session = operation.session
-    # Other machines can share a dry run only through a corpus that exists.
+    # A dry run writes to a temporary folder, unless a runner's machines must share its files in the corpus.
     is_private = operation.dry_run and not (runner and session.log.exists())
     with session.sandboxed() if is_private else nullcontext():
         operation.prepare()
@@ -87,6 +87,7 @@ def _attempt(operation: Operation[Outcome], runner: Runner | None) -> Outcome:
         return _published(operation, outcome)
     resolved = operation.session.log.seen()
     with Transaction.begin(operation.session, is_shared=runner is not None).running() as transaction:
+        # Taking the lease read the head again. If that has moved, the work may have been done meanwhile.
         if operation.session.log.seen() is resolved or (outcome := resolve_existing(operation)) is None:
             job = operation.plan(transaction, operation.session.log.seen(), runner.slots if runner else 1)
             _run_job(operation, job, runner)
@@ -164,6 +165,8 @@ def run_task(job: Job[Any], stage: str, task: int, tasks: int) -> list[Any]:
 
 
 class _RemoteTask(msgspec.Struct, frozen=True):
+    """What a runner pickles and sends out: all that another machine needs to run its share of a stage."""
+
     address: Address
     job_type: type[Job[Any]]
     attempt: str

@@ -18,7 +18,7 @@ class Monitor:
         self._lock = threading.Lock()
 
     def start(self, stage: str) -> None:
-        """For a stage that may have run before."""
+        """Count a stage's progress from 0 again."""
         self._done.pop(stage, None)
 
     def advance(self, stage: str, amount: int, total: int | None) -> None:
@@ -30,7 +30,7 @@ class Monitor:
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
-        """What is timed within counts for `stage` alone, as a compaction's commit does."""
+        """Add the time spent within to `stage`. Nested timings are dropped, so none counts twice."""
         before, start = dict(self.seconds), time.perf_counter()
         yield
         self.seconds = before | {stage: round(before.get(stage, 0) + time.perf_counter() - start, 4)}

@@ -22,7 +22,7 @@ from puffer_core.storage.overlay import Overlay
 
 Result = TypeVar("Result")
 
-TRIES = 200  # at anything that other writers can make fail
+TRIES = 200  # how often to repeat a step that other writers' commits can make fail
 
 
 class Address(msgspec.Struct, frozen=True):
@@ -49,7 +49,7 @@ class Session:
     ) -> None:
         self.address, self.monitor = address, Monitor(progress)
         self.sources = Sources(address.input_storage_options)
-        self.published: set[Unpublished] = set()  # seen to be done, so the next commit can drop them
+        self.published: set[Unpublished] = set()  # entries found to be done, which the next commit drops
         self.is_sandboxed = False
         self._use(metadata or address.open())
         self._traffic_before = self.store.traffic
@@ -69,14 +69,14 @@ class Session:
         return bytes(self.store.read_blob(blob)).decode() if blob else None
 
     def run_start(self, run_id: str | None, version: int | None = None) -> int:
-        """The version that a run saw when it first started. It may undo nothing that came later."""
+        """The version that a run first saw, which is stored so that a retry undoes no later commit."""
         version = self.log.seen().version if version is None else version
         if run_id is None:
             return version
         return unseal(self.store, run_path(run_id), self.store.claim(run_path(run_id), seal(version)), int)
 
     def on_head(self, action: Callable[[Manifest], Result]) -> Result:
-        """Run `action` again if it fails on something that a later commit may have taken away."""
+        """Run `action`, and again if it fails and the head has moved: gc may have taken a file."""
         head = self.log.seen()
         for _ in range(TRIES):
             try:

@@ -17,7 +17,7 @@ _NO_CONNECT = (
 
 
 class SparkRunner:
-    """Every executor needs `puffer_core` installed, and access to the corpus and the inputs."""
+    """Runs the stages on a Spark session. Every executor needs `puffer_core`, the corpus and the inputs."""
 
     def __init__(self, spark: Any) -> None:
         if type(spark).__module__.startswith("pyspark.sql.connect"):

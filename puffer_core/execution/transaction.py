@@ -14,7 +14,10 @@ from puffer_core.execution.session import TRIES, Session
 
 
 class Transaction:
-    """If `is_shared`, several processes work on it, so nothing may stay in memory."""
+    """One attempt at a commit: it holds a lease, names the files that are written, and cleans up after them.
+
+    If `is_shared`, several processes work on it, so whatever a stage passes on must be in the store.
+    """
 
     def __init__(self, session: Session, attempt: str, is_shared: bool) -> None:
         self.session, self.id, self.is_shared = session, attempt, is_shared
@@ -28,8 +31,8 @@ class Transaction:
             session.store.put(lease_path(attempt), b"1")
         except FileNotFoundError as error:
             raise VoidedError(f"gc took the lease of attempt {attempt} while it was written.") from error
-        # A gc that listed the leases just before may delete all that the newest manifest does not name.
-        # So the work must start from that manifest, and not from one that was read earlier.
+        # A gc that missed this lease keeps only the files of the newest manifest. So the work must start
+        # from that manifest, and not from one that was read before the lease was written.
         head = session.log.head()
         if head.bars_every_attempt:
             session.store.delete([lease_path(attempt)])
@@ -37,11 +40,11 @@ class Transaction:
         return cls(session, attempt, is_shared)
 
     def new_path(self, folder: str, name: str) -> str:
-        """Never the same twice, so a task that runs twice overwrites nothing."""
+        """Random digits replace the `*` in `name`, so that a task that runs twice overwrites nothing."""
         return f"{folder}/{self.id}/{name.replace('*', secrets.token_hex(4), 1)}"
 
     def save(self, record: object) -> str:
-        """A release's record, or a receipt."""
+        """Store a release's record, a receipt or a snapshot's listing, and return its id."""
         record_id = f"{self.id}/{secrets.token_hex(4)}"
         self.session.metadata.put(record_path(record_id), record)
         return record_id
@@ -61,7 +64,7 @@ class Transaction:
 
     @contextmanager
     def watching_for_gc(self) -> Iterator[None]:
-        """A file that has vanished is no damage if gc took it."""
+        """Within, a file that gc has taken raises `VoidedError`, so that the work restarts."""
         try:
             yield
         except (DamageError, FileNotFoundError) as error:
@@ -88,13 +91,14 @@ class Transaction:
 
 
 def append(session: Session, manifest: Manifest) -> bool:
+    """Try to commit `manifest`, without the `unpublished` entries that this session knows to be done."""
     pending = tuple(entry for entry in manifest.unpublished if entry not in session.published)
     with session.monitor.timed("commit"):
         return session.log.append(replace(manifest, unpublished=pending))
 
 
 def amend(session: Session, change: Callable[[Manifest], Manifest | None]) -> None:
-    """Commit what `change` makes of the newest manifest, if anything. It may name no new file."""
+    """Commit what `change` makes of the newest manifest, if anything. With no lease, it may add no file."""
     for _ in range(TRIES):
         if (changed := session.on_head(change)) is None or append(session, changed):
             return

@@ -14,6 +14,8 @@ from puffer_core.options import AddOptions
 
 
 class Request(NamedTuple):
+    """A request to add a release."""
+
     options: AddOptions
     reading: Reading
     started: int  # the version that its run first saw
@@ -25,7 +27,10 @@ def admit(
     request: Request,
     has_same_content: Callable[[ReleaseRecord], bool | None],
 ) -> Release | None:
-    """The release that is the same as the one requested, if there is one. Raises if it may not be added."""
+    """The release that is the same as the one requested, if there is one. Raises if it may not be added.
+
+    `has_same_content` gives None while it cannot tell. The ingest then goes ahead, and asks again.
+    """
     options, reading, started = request
     name, run_id = options.release, options.run_id
     live = head.find(name)
@@ -47,10 +52,8 @@ def admit(
         )
     record = session.record(live.record)
     # The default priority asks for nothing, so that an ingest can be repeated after a `reorder`.
-    is_alike = (record.reading, live.against) == (reading, options.scope) and options.priority in (
-        0,
-        live.priority,
-    )
+    has_priority = options.priority in (0, live.priority)
+    is_alike = has_priority and (record.reading, live.against) == (reading, options.scope)
     if (is_same := is_alike and has_same_content(record)) is not False:
         return live if is_same else None
     if not live.publishes and record.files[0].source:

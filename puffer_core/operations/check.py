@@ -28,7 +28,7 @@ from puffer_core.threads import on_threads, usable_cores
 if TYPE_CHECKING:
     from puffer_core.exclusions.gate import Gate
 
-_LOOKS = 3
+_LOOKS = 3  # at a corpus that other writers keep changing
 DAMAGED = "is missing or damaged"
 
 
@@ -50,6 +50,8 @@ def check(session: Session) -> CheckReport:
 
 
 class _Checker:
+    """Finds the problems of one manifest, and counts the objects that it reads."""
+
     def __init__(self, session: Session, head: Manifest) -> None:
         self.session, self.store, self.head = session, session.store, head
         self.sizes = {release.commit: release.documents for release in head.releases}
@@ -117,12 +119,9 @@ class _Checker:
         """Judges the published rows afresh, by their text and columns, whatever their marks say."""
         from puffer_core.documents.files import open_documents
 
-        path, columns, caught = (
-            data_path(name, file.path),
-            replace(record.reading.columns, quality=None),
-            Counter[int](),
-        )
-        # A damaged index is a problem of its own.
+        path, caught = data_path(name, file.path), Counter[int]()
+        columns = replace(record.reading.columns, quality=None)
+        # Damage to the index is reported by the check of its segment.
         with suppress(DamageError), open_documents(partial(self.store.open, path), file.path) as opened:
             for records in opened.records(16 << 20):
                 marks = gate.judge_in_full(opened, records, columns)

@@ -43,7 +43,7 @@ class Compact(Operation[int]):
         return self.job_type(transaction, plan, head.version, self.budget)
 
     def apply(self, head: Manifest, job: "CompactJob") -> tuple[Manifest | None, int]:
-        """Only the merges whose inputs still stand are committed."""
+        """Commits only the merges whose input segments no other writer has dropped or protected since."""
         protected, live = {r.commit for r in head.releases if r.protected}, set(head.segments)
         fit = {
             ref: merge.inputs

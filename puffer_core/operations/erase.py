@@ -13,7 +13,10 @@ from puffer_core.operations.reconcile import publish_whole
 
 
 def erase(session: Session, budget: Budget) -> None:
-    """The commit barred every attempt that began before it, so whatever they left behind can go."""
+    """Publish the rewritten files, rewrite the snapshots, and delete every file that no manifest needs now.
+
+    Running jobs need no waiting for: the commit barred every attempt that began before it.
+    """
     try:
         for entry in session.log.head().unpublished:
             if entry not in session.published:
@@ -24,7 +27,7 @@ def erase(session: Session, budget: Budget) -> None:
 
 
 def finish_snapshots(session: Session, budget: Budget) -> None:
-    """Bring every snapshot up to date with the erasures so far. Any writer may, also two at once."""
+    """Bring every snapshot up to date with the erasures so far. Several writers may do so at once."""
     for _ in range(TRIES):
         if not session.log.head().snapshots_to_erase:
             return _put_in_place(session)
@@ -38,7 +41,11 @@ def finish_snapshots(session: Session, budget: Budget) -> None:
 
 
 def _put_in_place(session: Session) -> None:
-    """Staged files go before the next are made, so a writer that stalled cannot put old bytes back."""
+    """Move the snapshots' rewritten files from where they were staged to their URLs.
+
+    The staged files are deleted before a later erasure stages its own. Otherwise a writer that had stalled
+    here could wake, and put back rows that the later erasure took.
+    """
     listings = (
         snapshot_files(session.metadata, one) for one in session.log.head().snapshots if one.is_erased
     )

@@ -20,7 +20,7 @@ def erase_in_snapshots(transaction: Transaction, head: Manifest, budget: Budget)
     gate = Gate(
         session.metadata, head, head.erasures, cache(partial(session.open_signer, head, budget.device))
     )
-    # What is published has been through every exclusion.
+    # A file with the same bytes as a published one needs no reading: that has been through every exclusion.
     clean = {(file.release, file.blob.digest) for file in live_files(session.metadata, head)}
     due = {
         file.blob.path: (one, file)
@@ -50,6 +50,7 @@ def erase_in_snapshots(transaction: Transaction, head: Manifest, budget: Budget)
 def _erased(
     transaction: Transaction, budget: Budget, gate: Gate, snapshot: Snapshot, file: ListedFile
 ) -> ListedFile:
+    """`file` as it is to be listed. If rows of it are caught, a copy without them is staged."""
     session, store = transaction.session, transaction.session.store
     release = session.log.at(snapshot.by.version).require(file.release)
     columns: Columns = replace(session.record(release.record).reading.columns, quality=None)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from puffer_core.catalog import paths
-from puffer_core.catalog.manifest import Manifest
+from puffer_core.catalog.manifest import Manifest, Snapshot
 from puffer_core.catalog.paths import attempt_of, began_at, lease_path, record_path, segment_path
 from puffer_core.catalog.snapshots import snapshot_files
 from puffer_core.errors import DamageError
@@ -48,9 +48,11 @@ def collect_barred(session: Session) -> None:
 
 
 class _Collection:
-    """It lists the files, then reads the manifest, and only then the leases.
+    """One pass of gc. It lists the files, then reads the manifest, and only then lists the leases.
 
-    A job takes its lease before it writes anything else. So if a job's lease is missed, so are its files.
+    That order protects a job that starts meanwhile. A job writes its lease before any other file, so if the
+    first listing holds one of its files, the second holds its lease, and the job counts as running.
+    With `only_barred`, it takes only the files of attempts that can no longer commit, and commits nothing.
     """
 
     def __init__(self, session: Session, options: GcOptions, only_barred: bool = False) -> None:
@@ -115,15 +117,16 @@ class _Collection:
         )
         for file in files:
             attempt = attempt_of(file.path)
+            # An upload into data/ is a large file on its way to being published. No lease covers it.
             is_copy = isinstance(file, Upload) and file.path.startswith(folders)
             if is_copy or (paths.is_loose_draft(file.path) and not self._only_barred):
                 self._loose += [file] * (_last_write(file) < self._cutoff)
-            # No attempt begins at a version yet to come, and the draft of a lease is covered by none.
+            # A folder named for a future version is someone else's, and only looks like an attempt's.
             elif attempt and began_at(attempt) <= head.version and not paths.is_loose_draft(file.path):
                 self._owned[attempt].append(file)
 
     def _barring(self, head: Manifest) -> Manifest | None:
-        """The commit that keeps every attempt from committing whose files are about to go."""
+        """Before an attempt's files are deleted, this commit makes sure that it can never commit them."""
         self._sort(head)
         if self._options.dry_run or self._only_barred or not self._garbage:
             return None
@@ -146,6 +149,7 @@ class _Collection:
             if self._only_barred
             or max(map(_last_write, [lease, *self._owned.get(attempt, [])])) > self._cutoff
         }
+        # An attempt that has committed may have crashed before it gave up its lease.
         self._running -= {manifest.commits[-1].id for manifest in self._read_by_running(head)}
         needed = self._needed(head)
         unneeded = {one: [f for f in files if f.path not in needed] for one, files in self._owned.items()}
@@ -154,16 +158,17 @@ class _Collection:
         return set(leases)
 
     def _read_by_running(self, head: Manifest) -> Iterator[Manifest]:
+        """Every manifest that a running attempt may be working from."""
         oldest = min(map(began_at, self._running), default=head.version + 1)
         return map(self._session.log.at, range(oldest, head.version + 1))
 
     def _needed(self, head: Manifest) -> set[str]:
+        """The paths that must stay: for `head`, for running attempts, and for snapshots."""
         session = self._session
 
         def named(manifest: Manifest) -> set[tuple[str, str]]:
-            segments = [release.segment for release in manifest.releases] + [
-                ref.id for ref in manifest.merged
-            ]
+            segments = [release.segment for release in manifest.releases]
+            segments += [ref.id for ref in manifest.merged]
             segments += [one.segment for one in manifest.live_exclusions if one.segment]
             return {("segment", one) for one in segments} | {("record", r.record) for r in manifest.releases}
 
@@ -186,17 +191,7 @@ class _Collection:
             )
         needed.update(record_path(one.receipt) for one in head.exclusions if one.receipt)
         for snapshot in head.snapshots:
-            needed.add(record_path(snapshot.listing))
-            for file in snapshot_files(session.metadata, snapshot):
-                needed.update(blob.path for blob in (file.blob, file.erased) if blob)
-                needed.update([file.staged] if file.staged else [])
-            # Its labels and changes are worked out from the records of its day.
-            its_day = session.log.at(snapshot.by.version)
-            if not all(then.publishes for then in its_day.releases):  # whose inputs are judged then
-                needed.update(one.matcher.path for one in its_day.live_exclusions if one.matcher)
-            for then in its_day.releases:
-                blobs = session.record(then.record).blobs(with_text=False)
-                needed.update([record_path(then.record), *(blob.path for blob in blobs)])
+            needed.update(self._needed_by(snapshot))
         # The record of a withdrawn release is how its files are recognised if they come back.
         needed.update(record_path(withdrawal.release.record) for withdrawal in head.withdrawals)
         for entry in set(head.unpublished) - session.published:
@@ -204,6 +199,20 @@ class _Collection:
             if release := head.find(entry.release):
                 needed.update(f.published.path for f in session.record(release.record).files if f.published)
         return needed
+
+    def _needed_by(self, snapshot: Snapshot) -> Iterator[str]:
+        session = self._session
+        yield record_path(snapshot.listing)
+        for file in snapshot_files(session.metadata, snapshot):
+            yield from filter(None, [file.blob.path, file.erased and file.erased.path, file.staged])
+        # Its labels and changes are worked out from the records that were current when it was taken.
+        then = session.log.at(snapshot.by.version)
+        for release in then.releases:
+            yield record_path(release.record)
+            yield from (blob.path for blob in session.record(release.record).blobs(with_text=False))
+        # To label a release that publishes nothing, its inputs are judged by the exclusions of that time.
+        if not all(release.publishes for release in then.releases):
+            yield from (one.matcher.path for one in then.live_exclusions if one.matcher)
 
     def _delete(self, files: list[Listed | Upload]) -> None:
         self._store.abort_uploads(file for file in files if isinstance(file, Upload))

@@ -1,7 +1,8 @@
-"""Makes data/RELEASE/ agree with the manifest. Any writer may do so at any time, also two at once.
+"""Makes data/RELEASE/ agree with the manifest. Any writer may do so at any time, and several at once.
 
-A staged file can be put in place only while it exists, and so can a staged marker. Each publisher first
-deletes what earlier records staged. So a publisher of an older state that stalled has nothing left to move.
+The danger is a publisher that stalls, and later moves an older state's files over a newer one's. So files
+and the marker reach data/ only by being moved from where they were staged, and each publisher first deletes
+what the release's earlier records staged. The stalled one then has nothing left to move.
 """
 
 from collections.abc import Iterable
@@ -20,7 +21,7 @@ from puffer_core.storage import Blob
 
 
 def publish(session: Session, name: str, distrust: bool = False) -> list[str]:
-    """Returns the files that are neither staged nor in place. While there are any, there is no marker.
+    """Publish a release, and return its lost files: neither staged nor in place. Those leave it unmarked.
 
     A file that the marker lists is taken to be right if its size is, unless `distrust`.
     """
@@ -37,13 +38,13 @@ def publish(session: Session, name: str, distrust: bool = False) -> list[str]:
             if _is_current(session, head, name):
                 session.published.update(u for u in head.unpublished if u.release == name and not lost)
                 return lost
-        # What was just done to the files may have been for a state that no longer holds.
+        # The release changed meanwhile, so files that were just moved may belong to its older state.
         distrust = True
     raise TimeoutError(f"Release {name!r} kept changing while it was being published. Try again.")
 
 
 def is_published(session: Session, head: Manifest, name: str) -> bool:
-    """By its marker alone."""
+    """Whether the release's marker agrees with `head`. No other file is read."""
     folder = Folder.read(session, head, name)
     return agree(folder.found, folder.expected)
 
@@ -65,7 +66,7 @@ def strays(session: Session, head: Manifest) -> dict[str, dict[str, int]]:
 
 
 class Folder:
-    """What data/NAME/ holds, beside what `head` says that it should. `stored` is its marker."""
+    """Compares data/NAME/ with what `head` says it should hold. `stored` is the marker found there."""
 
     def __init__(self, session: Session, head: Manifest, name: str, stored: bytes | None) -> None:
         self.session, self.store, self.head, self.name = session, session.store, head, name
@@ -122,7 +123,7 @@ class Folder:
         if self.expected and not due and not self.strays and agree(self.found, self.expected):
             return []
 
-        retired, unwanted = self._fence(), self.strays
+        retired, unwanted = self._delete_stale_staged(), self.strays
         if not _is_current(self.session, self.head, self.name):
             return []
         if MARKER in unwanted or (self.expected and (self.found or MARKER in self.present)):
@@ -144,7 +145,7 @@ class Folder:
             raise FileNotFoundError(staged)
         return []
 
-    def _fence(self) -> list[FileRecord]:
+    def _delete_stale_staged(self) -> list[FileRecord]:
         """Delete what the retired records staged, and return their files."""
         files = self._files_of(self._retired)
         staged = {file.published.path for file in files if file.published}
@@ -175,6 +176,8 @@ class Folder:
 
 
 def _is_current(session: Session, seen: Manifest, name: str) -> bool:
+    """Whether no commit since `seen` has changed the files that the release should have."""
+
     def state(manifest: Manifest) -> object:
         release = manifest.find(name)
         return release and release.record, sum(w.release.name == name for w in manifest.withdrawals)

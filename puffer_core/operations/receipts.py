@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from puffer_core.catalog.manifest import Exclusion, Manifest
 from puffer_core.catalog.paths import record_path
 from puffer_core.errors import ConflictError, InputError
 from puffer_core.execution.session import Session
-from puffer_core.results import Contamination, ItemFound, Receipt, Restoration
+from puffer_core.results import Contamination, ItemFound, Receipt, Restoration, StoredReceipt
 
 if TYPE_CHECKING:
     from puffer_core.stages.change import ChangeJob, Finding
@@ -20,15 +20,19 @@ MOST_ITEMS_LISTED = 1000
 
 
 def receipt_of(session: Session, exclusion: Exclusion) -> Receipt:
-    by, lifted = exclusion.by, exclusion.lifted
-    stored = session.metadata.get(record_path(exclusion.receipt), Receipt) if exclusion.receipt else Receipt()
-    about: dict[str, Any] = {
-        "name": exclusion.name,
-        "kind": exclusion.kind,
-        "is_applied": exclusion.is_applied,
-    }
-    return replace(
-        stored, **about, reason=by.reason, time=by.time, run_id=by.run_id, commit=by.version, lifted=lifted
+    by, stored = exclusion.by, StoredReceipt()
+    if exclusion.receipt:  # a block of format 1 has none
+        stored = session.metadata.get(record_path(exclusion.receipt), StoredReceipt)
+    return Receipt(
+        **asdict(stored),
+        name=exclusion.name,
+        kind=exclusion.kind,
+        reason=by.reason,
+        time=by.time,
+        run_id=by.run_id,
+        commit=by.version,
+        is_applied=exclusion.is_applied,
+        lifted=exclusion.lifted,
     )
 
 
@@ -45,9 +49,10 @@ def with_receipt(
     own_inputs = [
         file.source.url for r in blocked for file in job.session.record(r.record).files if file.source
     ]
+    # A block is meant to take its own release, so only the other rows count towards confirming.
     taken = effect.excluded - sum(effect.excluded_by_release.get(release.name, 0) for release in blocked)
     published = sum(release.kept - release.owed for release in head.releases if release.has_files)
-    receipt = Receipt(
+    receipt = StoredReceipt(
         excluded=effect.excluded,
         excluded_by_release=effect.excluded_by_release,
         files_rewritten=effect.files_rewritten,
@@ -72,8 +77,9 @@ def with_receipt(
 
 
 def _with_entries(
-    job: "ChangeJob[Any]", exclusion: Exclusion, receipt: Receipt, found: dict[str, list["Finding"]]
-) -> Receipt:
+    job: "ChangeJob[Any]", exclusion: Exclusion, receipt: StoredReceipt, found: dict[str, list["Finding"]]
+) -> StoredReceipt:
+    """`receipt`, with how many entries matched, and for a benchmark which. `found` goes by release."""
     import numpy as np
 
     from puffer_core.catalog.tables import read_table

@@ -17,7 +17,7 @@ from puffer_core.execution.job import Job
 from puffer_core.execution.session import Session
 from puffer_core.execution.transaction import Transaction
 from puffer_core.operations.publish import is_published, publish
-from puffer_core.options import ChangeOptions, locations
+from puffer_core.options import ChangeOptions, CommitOptions, locations
 from puffer_core.results import Restoration
 
 if TYPE_CHECKING:
@@ -27,18 +27,24 @@ _MOST_LISTED = 20
 
 
 class Change(Operation[Outcome]):
-    """A subclass says what the releases are to be, and this makes the rest of the corpus follow.
+    """An operation that changes the releases or exclusions, and then every fate and file that depends on it.
 
+    A subclass gives the commit (`describe`), the manifest it wants (`target`) and its report (`outcome`).
     The stages are imported only when there is work, so that a command with none starts fast.
     """
 
-    names: Sequence[str] = ()  # the releases whose folders it answers for
+    names: Sequence[
+        str
+    ] = ()  # releases that it must publish, or else fail; others are published if they can be
     restore = True
     inputs_at: Sequence[str] = ()
 
-    def take(self, options: ChangeOptions) -> None:
-        self.dry_run, self.restore = options.dry_run, options.restore
-        self.inputs_at = [self.session.sources.normalise(place) for place in locations(options.inputs_at)]
+    def take(self, options: CommitOptions) -> None:
+        """Adopt the options that all changes have."""
+        self.dry_run = options.dry_run
+        if isinstance(options, ChangeOptions):
+            self.restore = options.restore
+            self.inputs_at = [self.session.sources.normalise(place) for place in locations(options.inputs_at)]
 
     @property
     def job_type(self) -> type[Job[Any]]:
@@ -57,15 +63,17 @@ class Change(Operation[Outcome]):
     @abstractmethod
     def outcome(
         self, head: Manifest, result: Manifest, effect: Restoration, job: "ChangeJob[Any]"
-    ) -> Outcome: ...
+    ) -> Outcome:
+        """The report of the change from `head` to `result`, which had `effect` on the stored releases."""
 
     def concluded(
         self, head: Manifest, result: Manifest, effect: Restoration, job: "ChangeJob[Any]"
     ) -> Manifest:
-        """The last word on the manifest that is about to be committed."""
+        """`result`, with anything added that is known only once the stages have run, such as a receipt."""
         return result
 
     def files_to_rewrite(self, head: Manifest) -> dict[int, set[int]]:
+        """By commit, the numbers of files to write again though no fate changes."""
         return {}
 
     def prepare(self) -> None:
@@ -76,12 +84,13 @@ class Change(Operation[Outcome]):
         return self.reconciling(transaction, head, {}, [head])
 
     def catch_up(self, head: Manifest, job: "ChangeJob[Any]") -> Job[Any] | None:
+        """Keeps the revised records that the other writers' commits left valid, and works out the rest."""
         if head.version == job.base.version:
             return None
         revisions, committed = revisions_of(job), {release.record for release in head.releases}
 
         def holds(revision: "Revision") -> bool:
-            # The commit that a new release was to have has gone to another, so no witness can keep it.
+            # A new release had counted on a commit number that another writer took. Witnesses name it.
             chunks = self.session.record(revision.record).chunks
             is_renumbered = any(job.base.version + 1 in chunk.witnesses for chunk in chunks)
             return revision.origin in committed and not revision.effect.missing_inputs and not is_renumbered
@@ -118,7 +127,11 @@ class Change(Operation[Outcome]):
         consistent: list[Manifest],
         after: "ChangeJob[Any] | None" = None,
     ) -> "ChangeJob[Any]":
-        """A job that starts where the target differs from the manifests in which its fates were right."""
+        """A job that brings all fates up to date with the target.
+
+        It starts from how the target differs from the `consistent` manifests, whose fates are known to be
+        right. After a lost race, `after` is the earlier job, and `carried` the revisions kept from it.
+        """
         from puffer_core.stages.change import ChangePlan
         from puffer_core.stages.differences import with_start
         from puffer_core.stages.jobs import ReconcileJob
@@ -138,6 +151,7 @@ class Change(Operation[Outcome]):
         return job
 
     def _revised(self, head: Manifest, commit: Commit, revisions: Mapping[str, "Revision"]) -> Manifest:
+        """The target, with each revised release's new record and counts."""
         target = self.target(head, commit)
         revised = [(release, revisions[release.id]) for release in target.releases if release.id in revisions]
         for release, revision in revised:
@@ -162,6 +176,7 @@ def revisions_of(job: "ChangeJob[Any]") -> dict[str, "Revision"]:
 
 
 def _fates_depend_on(manifest: Manifest) -> object:
+    """Equal for two manifests unless a commit between them could have changed a fate."""
     return [(r.commit, r.record, r.priority) for r in manifest.releases], manifest.exclusions
 
 
@@ -188,7 +203,7 @@ class Rewrite(Change[bool]):
         self._name, self._paths, self.inputs_at = name, paths, inputs_at
 
     def prepare(self) -> None:
-        """It is itself part of publishing what is pending."""
+        """Nothing: `publish_pending` runs this operation, so calling it here would never end."""
 
     def resolve_existing(self, head: Manifest, job: Any) -> bool | None:
         release = head.find(self._name)
@@ -224,12 +239,13 @@ def publish_whole(
 
 
 def publish_pending(session: Session, budget: Budget) -> None:
-    """Finish what any writer has left. One release that cannot be finished holds up no other."""
+    """Publish whatever has been committed and not yet published. A release that fails holds up no other."""
     head = session.log.seen()
     for entry in head.unpublished:
         with suppress(InputError, DamageError):
             release = head.find(entry.release)
-            # A marker is written last, so it vouches for all the rest. A withdrawal leaves no such sign.
+            # A marker is written last, so a right one means that the folder is done. A withdrawn release
+            # has no marker, and its folder must be looked at.
             if entry in session.published or (
                 release and release.has_files and is_published(session, head, release.name)
             ):

@@ -51,14 +51,14 @@ def repair(open_session: Callable[[], Session], options: RepairOptions) -> Repai
             except PufferError as error:
                 obstacles.append(str(error))
 
-    def pay(name: str) -> None:
+    def restore_owed(name: str) -> None:
         record = session.record(session.log.head().require(name).record)
         if owing := {file.path for file in record.files if file.owed}:
             driver.run(Rewrite(session, budget, name, owing, inputs_at))
 
     mend("release", lambda name: driver.run(_Rebuild(session, name, options)))
     mend("published", lambda name: publish_whole(session, budget, name, inputs_at, distrust=True))
-    mend("owed", pay)
+    mend("owed", restore_owed)
     damaged = {problem.path for problem in before.problems if problem.kind == "snapshot"}
     for last_step in (finish_snapshots, partial(_copy_again, damaged), compact):
         try:
@@ -78,7 +78,7 @@ def repair(open_session: Callable[[], Session], options: RepairOptions) -> Repai
 
 
 def _copy_again(damaged: set[str], session: Session, budget: Budget) -> None:
-    """A snapshot's file can be had again for as long as the same bytes are published."""
+    """Replace `damaged` files of snapshots with the published files that still have the same bytes."""
     head = session.log.head()
     live = {file.blob.digest: file.blob for file in live_files(session.metadata, head)} if damaged else {}
     for snapshot in head.snapshots if damaged else ():
@@ -108,11 +108,8 @@ class _Rebuild(Change[bool]):
 
     def __init__(self, session: Session, name: str, options: RepairOptions) -> None:
         super().__init__(session, Budget.of(options))
-        self.names, self.inputs_at, self.scorer = (
-            [name],
-            locations(options.inputs_at),
-            options.quality_function,
-        )
+        self.names, self.inputs_at = [name], locations(options.inputs_at)
+        self.scorer = options.quality_function
         self._release = session.log.head().require(name)
         try:
             self._old = session.record(self._release.record)
@@ -139,7 +136,7 @@ class _Rebuild(Change[bool]):
             raise missing_inputs(missing)
         files = [InputFile(file.path, source) for file, source in found if source]
         target = self.target(head, self.describe(head, transaction.id))
-        # No other release is to meet its documents again: that one may be damaged too.
+        # Other releases are not screened against it again: their fates hold, and they may be damaged too.
         others = tuple(r if r.name == name else replace(r, against=()) for r in target.releases)
         plan = IngestPlan(
             target=replace(target, releases=others),

@@ -31,18 +31,22 @@ def describe_snapshot(session: Session, one: Snapshot) -> SnapshotInfo:
         for f in files
         if f.erased_by
     ]
-    about: dict[str, Any] = {
-        "time": one.by.time,
-        "reason": one.by.reason,
-        "run_id": one.by.run_id,
-        "commit": one.by.version,
-    }
-    about |= {"files": one.files, "rows": one.rows, "bytes": one.bytes}
-    return SnapshotInfo(name=one.name, matching=[*one.matching], erased=erased, **about)
+    return SnapshotInfo(
+        name=one.name,
+        commit=one.by.version,
+        time=one.by.time,
+        reason=one.by.reason,
+        run_id=one.by.run_id,
+        matching=[*one.matching],
+        files=one.files,
+        rows=one.rows,
+        bytes=one.bytes,
+        erased=erased,
+    )
 
 
 def _take(session: Session, options: SnapshotOptions) -> SnapshotReport:
-    """It copies what one manifest lists, and commits only on top of that one. So no writer came between."""
+    """Copies the files of one manifest, and commits only if that is still the newest. If not, it repeats."""
     globs, copies = tuple(names(options.matching)), dict[tuple[str, str, str], ListedFile]()
     if report := _resolve_existing(session, options, session.log.head()):
         return report
@@ -82,9 +86,8 @@ def _resolve_existing(session: Session, options: SnapshotOptions, head: Manifest
         head.require_matches(globs)
         return None
     now, then = live_files(session.metadata, head, globs), snapshot_files(session.metadata, old)
-    if (options.run_id and old.by.run_id == options.run_id) or [*map(_identity, now)] == [
-        *map(_identity, then)
-    ]:
+    is_own = options.run_id and old.by.run_id == options.run_id
+    if is_own or [*map(_identity, now)] == [*map(_identity, then)]:
         return _report(session, old, "unchanged")
     raise ConflictError(
         f"Snapshot {old.name!r} exists, with other files. Choose a new name, or delete that one."

@@ -21,16 +21,20 @@ from puffer_core.storage.caches import MemoryCache
 
 
 class Round(msgspec.Struct, frozen=True, kw_only=True):
-    """How things stand before a round. Releases go by their commit, and sets of documents are bits."""
+    """The state that one round of reconciling starts from, as `decide` hands it to the next.
+
+    Dictionaries go by a release's commit. A set of documents is a blob with one bit for each.
+    A verdict is a document's new witness, or that it has none.
+    """
 
     open: dict[int, Blob | None] = {}  # documents whose fate must be found; None for all of the release
-    fresh: dict[int, Blob | None] = {}  # documents that may be a witness which later ones have yet to meet
-    removed: dict[int, Blob | None] = {}  # where it differs from the release's record
+    fresh: dict[int, Blob | None] = {}  # possible witnesses that later documents have not been compared with
+    removed: dict[int, Blob | None] = {}  # the removed documents, where the release's record is out of date
     verdicts: list[Part] = []  # they overrule the removal lists, and later ones overrule earlier ones
     changed: dict[int, set[int]] = {}  # the chunks that have verdicts
     caught: list[Part] = []  # the documents that match a text of an exclusion
     caught_in: dict[int, set[int]] = {}  # their chunks
-    effort: int = 1  # how much further than usual a search goes
+    effort: int = 1  # multiplies how many matches a document looks for in a large bucket
     stuck: tuple[int, int] = (0, 0)  # the first release with open documents, and for how many rounds
 
 
@@ -45,21 +49,23 @@ class Revision(msgspec.Struct, frozen=True):
 class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a new exclusion found in one file."""
 
-    entries: dict[int, int] = {}  # how many rows each caught
+    entries: dict[int, int] = {}  # how many rows each entry, text or item caught
     inputs: list[str] = []
     files_with_column: int = 0
     files_without_column: int = 0
 
 
 class ChangePlan(msgspec.Struct, frozen=True, kw_only=True):
+    """What a change is to bring about, and where its work starts."""
+
     target: Manifest  # the releases as they are to be, but with their records as they were
     start: Round = Round()
     carried: dict[str, Revision] = {}  # by release id: what earlier jobs of the transaction revised
     rewrite: dict[int, set[int]] = {}  # by commit: files to write again though no fate changes
-    revisit: dict[int, set[int]] = {}  # files with marks of an exclusion that has been lifted
-    unmet: dict[int, list[int]] = {}  # the exclusions that a release has yet to be judged by
+    revisit: dict[int, set[int]] = {}  # by commit: files with marks of an exclusion that has been lifted
+    unmet: dict[int, list[int]] = {}  # by commit: the exclusions that a release has yet to be judged by
     watched: list[int] = []  # the exclusions that this commit makes
-    findings: dict[str, list[Finding]] = {}  # by release id: what earlier jobs found of those
+    findings: dict[str, list[Finding]] = {}  # by release id: what those caught in earlier jobs
     restore: bool = True
     inputs_at: list[str] = []
     dry_run: bool = False
@@ -84,6 +90,7 @@ class ChangeJob(Job[Plan]):
 
     @cached_property
     def indexed(self) -> Manifest:
+        """The target as the index is searched: with a stand-in release for each exclusion that has texts."""
         return self.target.with_stand_ins()
 
     @cached_property
@@ -109,11 +116,11 @@ class ChangeJob(Job[Plan]):
         )
 
     def record(self, commit: int) -> ReleaseRecord:
-        """As it was before this job."""
+        """A release's record as it was before this job."""
         return self.session.record(self.releases[commit].record)
 
     def finished(self, commit: int, record: ReleaseRecord) -> ReleaseRecord:
-        """The last word on a record that is about to be stored."""
+        """`record` as it is to be stored. An ingest adds what it learnt about its new release."""
         return record
 
     def stored_witnesses(self, commit: int, number: int) -> Witnesses:
@@ -132,6 +139,7 @@ class ChangeJob(Job[Plan]):
         return msgspec.structs.replace(start, open=start.open | everything, fresh=start.fresh | everything)
 
     def after_rounds(self) -> Round:
+        """The final state, in which no document is open."""
         number = 1
         while self.before_round(number).open:
             number += 1

@@ -1,6 +1,7 @@
 """Stage: give each document that has matches its witness, and see which documents that leaves open.
 
-It is one shard, since a fate can depend on any earlier one. It reads only matches, and holds bits.
+It is one shard, since a fate can depend on any earlier one. That scales, because it streams the matches
+and holds only a few bits for each document.
 """
 
 from typing import Any
@@ -28,7 +29,7 @@ def decide(job: ChangeJob[Any], shard: int, threads: int) -> Round:
     standing = Standing.before(job)
     parts = job.completed([part for verified in job.outputs(VERIFY) for part in verified.matches])
     everyone = Span(0, 0, standing.numbering.documents)
-    # An open document with no match stays, and is open no more. Any that has one waits for its turn.
+    # First pass: only documents with a match stay open. The others are kept, and can be witnesses at once.
     standing.open = standing.new_set()
     for batch in read_spilled(job, parts, MATCH, everyone):
         askers, holders = batch.keys.view(np.int64), batch.values["holder"]
@@ -41,13 +42,14 @@ def decide(job: ChangeJob[Any], shard: int, threads: int) -> Round:
             standing.removed.put(askers[~is_catch], False)
     asked = standing.open.releases.copy()
 
-    # Documents come by number. Only where scores or priorities order them otherwise is any left waiting.
+    # Second pass: settle them in order of number. Where scores or priorities put a later number first, a
+    # document waits for that one's fate, and all that wait are settled together at the end.
     waiting = [
         _settle(standing, *_with_old_witnesses(standing, batch))
         for batch in read_spilled(job, parts, MATCH, everyone)
     ]
     undecided = _settle(standing, *map(concatenated, zip(*waiting, strict=True)))[0] if waiting else ()
-    if len(undecided):
+    if len(undecided):  # all the matches that they found were removed, so they look further in the next round
         standing.give_verdicts(np.unique(undecided), NO_WITNESS, 0)
 
     if not job.rule.chains and asked.any():
@@ -71,9 +73,10 @@ def _settle(standing: Standing, askers: Indices, matches: Array) -> tuple[Indice
 
 
 def _with_old_witnesses(standing: Standing, batch: Entries) -> tuple[Indices, Array]:
-    """A removed document that a fresh one matches keeps its witness, unless that is later or falls.
+    """The batch's matches, and for each document that is already removed its present witness as one more.
 
-    It never looked past that witness, so a horizon follows.
+    So it keeps that witness unless a fresh one comes earlier. A second row with NaN for its similarity says
+    that matches after the witness were never looked for, so that it searches again if the witness is removed.
     """
     askers, matches = batch.keys.view(np.int64), batch.values
     if stand_ins := standing.numbering.stand_in_documents:

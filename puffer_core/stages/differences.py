@@ -14,13 +14,17 @@ from puffer_core.stages.standing import Standing
 
 
 def with_start(job: ChangeJob[ChangePlan], consistent: Sequence[Manifest]) -> ChangePlan:
-    """The job's plan, completed. Each release of its target was right in one of the `consistent` states."""
+    """The job's plan, with its first round and the files that need a look.
+
+    Both follow from how the target differs from the `consistent` manifests, whose fates and marks are right.
+    """
     plan, live = job.plan, {exclusion.number for exclusion in job.target.live_exclusions}
     states = [
         ({r.record: r for r in m.releases}, {one.number for one in m.live_exclusions}) for m in consistent
     ]
     rewrite, revisit, unmet = dict(plan.rewrite), {}, {}
     for release in job.target.releases:
+        # Each consistent state that has this very record: the release there, and the exclusions it had met.
         if not (known := [(some[release.record], met) for some, met in states if release.record in some]):
             continue  # it has yet to be signed
         if numbers := live.difference(*(met for _, met in known)):
@@ -42,6 +46,7 @@ def _first_round(job: ChangeJob[ChangePlan], consistent: Sequence[Manifest]) -> 
     fresh: dict[int, Array] = {}
 
     def stands(release: Release | None) -> Array | np.uint8:
+        """A bit for each document that may be a witness."""
         if release is None:
             return np.uint8(0)
         bits = all_of(release.documents)
@@ -51,7 +56,8 @@ def _first_round(job: ChangeJob[ChangePlan], consistent: Sequence[Manifest]) -> 
 
     for manifest in consistent:
         known = {release.id: release for release in manifest.releases}
-        # A block of format 1 has not met the rows that were owed when the corpus was upgraded.
+        # The texts of a new exclusion are fresh: every document must be compared with them. So are those of
+        # a block of format 1 when files are rewritten, since it never marked the owed rows that come back.
         met = {one.number for one in manifest.live_exclusions if one.is_applied or not job.plan.rewrite}
         fresh |= {c: all_of(r.documents) for c, r in job.releases.items() if c < 0 and -c not in met}
         void.update(release.commit for id, release in known.items() if id not in target)

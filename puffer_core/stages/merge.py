@@ -16,19 +16,21 @@ _BATCH_ENTRIES = 1 << 20
 
 
 class CompactPlan(msgspec.Struct, frozen=True):
+    """The merges that one compaction makes."""
+
     merges: list[Merge]
     thins: bool  # whether a key that needs no verifying keeps only its first holder
 
 
 def readers_of(job: Job[CompactPlan]) -> list[IndexReader]:
-    """For each merge, of its releases alone."""
+    """For each merge, a reader that numbers only the documents of its releases."""
     by_commit = {release.commit: release for release in job.base.releases}
     releases = ([by_commit[commit] for commit in merge.commits] for merge in job.plan.merges)
     return [IndexReader(job.session.metadata, job.rule, some) for some in releases]
 
 
 def merge_shards(job: Job[CompactPlan]) -> list[tuple[int, list[Span]]]:
-    """Each as the number of its merge, and its spans."""
+    """For each shard, the number of its merge and its ranges of keys."""
     sizes = [reader.numbering.documents for reader in job.once(readers_of)]
     return [(number, spans) for number, size in enumerate(sizes) for spans in shards_of(job.rule, size)]
 

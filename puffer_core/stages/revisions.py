@@ -11,7 +11,7 @@ from puffer_core.stages.write import WRITE, Written
 
 
 def save_revisions(job: ChangeJob[Any]) -> dict[str, Revision]:
-    """By release id, with those that earlier jobs of the transaction made."""
+    """Store the new records. Returns them by release id, with those of the transaction's earlier jobs."""
     by_commit: dict[int, list[Written]] = defaultdict(list)
     for written in job.outputs(WRITE):
         if written.files or written.chunks or written.missing or written.commit == job.newcomer:
@@ -20,18 +20,13 @@ def save_revisions(job: ChangeJob[Any]) -> dict[str, Revision]:
 
     def save(commit: int) -> tuple[str, Revision]:
         release, record, outputs = job.releases[commit], job.record(commit), by_commit[commit]
-        files = dict(enumerate(record.files)) | {
-            at: file for one in outputs for at, file in one.files.items()
-        }
-        chunks = dict(enumerate(record.chunks)) | {
-            at: chunk for one in outputs for at, chunk in one.chunks.items()
-        }
-        record = replace(
-            record,
-            files=[*files.values()],
-            chunks=[*chunks.values()],
-            removed=removed.get(commit, record.removed),
-        )
+        files, chunks = [*record.files], [*record.chunks]
+        for one in outputs:
+            for at, file in one.files.items():
+                files[at] = file
+            for at, chunk in one.chunks.items():
+                chunks[at] = chunk
+        record = replace(record, files=files, chunks=chunks, removed=removed.get(commit, record.removed))
         restored, displaced, excluded, rewitnessed = map(
             sum, zip((0, 0, 0, 0), *(m for one in outputs for m in one.moves), strict=True)
         )
@@ -56,7 +51,7 @@ def save_revisions(job: ChangeJob[Any]) -> dict[str, Revision]:
 
 
 def findings_of(job: ChangeJob[Any]) -> dict[str, list[Finding]]:
-    """By release id, with those of the transaction's earlier jobs."""
+    """What the commit's new exclusions caught, by release id, also in the transaction's earlier jobs."""
     found: dict[str, list[Finding]] = {job.releases[commit].id: [] for commit in job.plan.unmet}
     for written in job.outputs(WRITE):
         found.get(job.releases[written.commit].id, []).extend(written.findings)

@@ -23,7 +23,10 @@ _TEXT = np.dtype("<u8")  # the number of a stand-in's document
 
 
 class Standing:
-    """A `Round`, opened for reading, and for making the next one. Documents go by their number."""
+    """A `Round`, unpacked: it tells each document's witness, takes new verdicts, and makes the next round.
+
+    Documents go by their number, which counts on through all releases.
+    """
 
     def __init__(self, job: ChangeJob[Any], round: Round) -> None:
         self.job, self.round, self.numbering = job, round, job.reader.numbering
@@ -35,27 +38,21 @@ class Standing:
         )
         self._verdicts, self._spill = round.verdicts, Spill(job, VERDICT)
         self._changed: dict[int, set[int]] = {}
-        self._catches, self._caught_in = (
-            Spill(job, _TEXT),
-            {c: set(some) for c, some in round.caught_in.items()},
-        )
+        self._catches = Spill(job, _TEXT)
+        self._caught_in = {commit: set(chunks) for commit, chunks in round.caught_in.items()}
 
     @classmethod
     def before(cls, job: ChangeJob[Any]) -> "Standing":
-        """The round that is running."""
+        """The state at the start of the round that is running."""
         return cls(job, job.before_round(job.round))
 
     def new_set(self, sources: Mapping[int, Callable[[], Array]] | None = None) -> DocumentSet:
         return DocumentSet(self.job.store, self.numbering, sources)
 
     def witnesses(self, commit: int, number: int) -> Witnesses:
-        """Of one chunk, by the verdicts up to the last `flush`."""
-        job, base = self.job, self.numbering.base_of(commit)
-        stored, (first, stop) = (
-            job.stored_witnesses(commit, number),
-            job.record(commit).chunk_starts[number:][:2],
-        )
-        batches = list(read_spilled(job, self._verdicts, VERDICT, Span(0, base + first, base + stop - 1)))
+        """The removals of one chunk: its stored list, overruled by the verdicts up to the last `flush`."""
+        stored, base = self.job.stored_witnesses(commit, number), self.numbering.base_of(commit)
+        batches = list(read_spilled(self.job, self._verdicts, VERDICT, self._span_of(commit, number)))
         if not batches:
             return stored
         documents = np.concatenate(
@@ -67,39 +64,30 @@ class Standing:
         latest = order[np.append(np.diff(documents[order]) > 0, True)]
         latest = latest[holders[latest] != NO_WITNESS]
         releases = self.numbering.release_of(holders[latest])
-        commits, positions = (
-            self.numbering.commits[releases],
-            holders[latest] - self.numbering.bases[releases],
-        )
+        commits = self.numbering.commits[releases]
+        positions = holders[latest] - self.numbering.bases[releases]
         commits[commits == commit] = OWN_RELEASE
         return Witnesses(documents[latest], commits, positions, similarity[latest])
 
     def caught(self, commit: int, number: int) -> Marks:
         """The documents of one chunk that match a text of an exclusion, by position."""
-        base, (first, stop) = (
-            self.numbering.base_of(commit),
-            self.job.record(commit).chunk_starts[number:][:2],
-        )
-        found = []
-        for _, documents, texts in read_spilled(
-            self.job, self.round.caught, _TEXT, Span(0, base + first, base + stop - 1)
-        ):
+        base, span, found = self.numbering.base_of(commit), self._span_of(commit, number), []
+        for _, documents, texts in read_spilled(self.job, self.round.caught, _TEXT, span):
             releases = self.numbering.release_of(texts := texts.view(np.int64))
             rows, entries = documents.view(np.int64) - base, texts - self.numbering.bases[releases]
             found.append(Marks(rows, -self.numbering.commits[releases], entries, np.ones_like(rows)))
         return joined(found)
 
     def catch(self, numbers: Indices, texts: Indices) -> None:
+        """Note that each document matches a text of an exclusion."""
         self._catches.add(numbers, texts.view(_TEXT))
         for commit, chunk, _ in self.chunks_of(numbers):
             self._caught_in.setdefault(commit, set()).add(chunk)
 
     def numbers_of(self, commit: int, witnesses: Witnesses) -> Indices:
-        """Of the witnesses of documents of one release. One in a release that has gone has no number."""
-        commits, known = (
-            np.where(witnesses.commits == OWN_RELEASE, commit, witnesses.commits),
-            self.numbering.commits,
-        )
+        """The number of each witness of a release's documents, or `NO_WITNESS` if its release has gone."""
+        commits = np.where(witnesses.commits == OWN_RELEASE, commit, witnesses.commits)
+        known = self.numbering.commits
         releases = known.searchsorted(commits).clip(max=len(known) - 1)
         return np.where(
             known[releases] == commits, self.numbering.bases[releases] + witnesses.positions, NO_WITNESS
@@ -114,7 +102,7 @@ class Standing:
                 yield commit, chunk, slice(run.start + inner.start, run.start + inner.stop)
 
     def give_verdicts(self, numbers: Indices, witnesses: Indices | int, similarity: Array | float) -> None:
-        """`numbers` are sorted. The caller keeps `removed` up to date."""
+        """Record new witnesses for sorted `numbers`. The caller keeps `removed` up to date."""
         self._spill.add(
             numbers, records(VERDICT, witness=np.broadcast_to(witnesses, len(numbers)), similarity=similarity)
         )
@@ -132,7 +120,10 @@ class Standing:
             self.removed.put(numbers, False)
 
     def reopen_orphans(self, void: Collection[int], fallen: Collection[int], releases: Mask) -> None:
-        """Those of `releases` whose witness lies in a `void` release, or is removed in a `fallen` one."""
+        """Reopen the documents of `releases` that have lost their witness.
+
+        It either lies in a `void` release, which has gone or moved, or is now removed in a `fallen` one.
+        """
         self.flush()
         commits = self.numbering.commits[releases].tolist()
         for commit, record in zip(commits, self.job.store.each(self.job.record, commits), strict=True):
@@ -146,6 +137,7 @@ class Standing:
                     self.reopen(found.documents[is_orphan] + self.numbering.base_of(commit))
 
     def reopen_release(self, commit: int) -> None:
+        """Open every document of a release, kept or removed."""
         self.flush()
         base, starts = self.numbering.base_of(commit), self.job.record(commit).chunk_starts
         for number, first in enumerate(starts[:-1]):
@@ -158,7 +150,10 @@ class Standing:
     def next_round(
         self, fresh: Mapping[int, Array], effort: int = 1, stuck: tuple[int, int] = (0, 0)
     ) -> Round:
-        """`fresh` are bits by commit. Without chains an open document is fresh too: it may come to stand."""
+        """Store this state for the next round. `fresh` holds bits by commit.
+
+        Without chains an open document is fresh too, since it may be kept and so become a witness.
+        """
         job, before = self.job, self.round
         self.flush()
 
@@ -189,6 +184,11 @@ class Standing:
             effort=effort,
             stuck=stuck,
         )
+
+    def _span_of(self, commit: int, chunk: int) -> Span:
+        """The numbers of a chunk's documents."""
+        base, starts = self.numbering.base_of(commit), self.job.record(commit).chunk_starts
+        return Span(0, base + starts[chunk], base + starts[chunk + 1] - 1)
 
     def _set_of(self, blobs: Mapping[int, Blob | None]) -> DocumentSet:
         return self.new_set(

@@ -32,7 +32,7 @@ def connect(url: str, options: StorageOptions | None, count: Callable[[], None] 
 
 
 class Client:
-    """Any fsspec file system. Retrying is left to its driver."""
+    """Requests to any fsspec file system, counted, with `OSError` for every fault. Its driver retries."""
 
     deletes_per_request = 1
 
@@ -101,6 +101,8 @@ class _Reader:
 
 
 class _FileParts:
+    """An upload through fsspec's own buffered file."""
+
     def __init__(self, client: Client, url: str) -> None:
         self._client, self._url = client, url
         self._file: Any = None

@@ -14,7 +14,7 @@ _THREADS = 16  # a file system serves syncs that arrive together with one flush
 
 
 class Unsynced:
-    """A file is synced while the next stage computes. Many small ones wait, and go together."""
+    """The syncs that are owed. Large files sync in the background, and small ones together at `flush`."""
 
     def __init__(self) -> None:
         self._syncs: dict[str, Callable[[], None]] = {}
@@ -31,7 +31,10 @@ class Unsynced:
             self._syncs[path] = wait
 
     def flush(self) -> None:
-        """A second sync would hide a failed one, so a file's failure stands until it is deleted."""
+        """Wait until all is on the disk.
+
+        Linux reports a failed sync only once, so the failure is raised again until its file is deleted.
+        """
         with self._flushing:
             with self._lock:
                 syncs, self._syncs = self._syncs, {}

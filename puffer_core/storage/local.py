@@ -1,7 +1,7 @@
 """A store in a local folder.
 
-Nothing counts until a `create` or a `promote` names it, and those first wait for all earlier writes to be
-durable. So no other write waits for the disk.
+A file matters only once a commit (`create`) or a publication (`promote`) refers to it. Those two first wait
+until all earlier writes are on the disk, so no other write has to wait.
 """
 
 import mmap
@@ -26,6 +26,8 @@ _SMALLEST_MAPPING = 256 << 10  # fewer bytes are quicker to copy
 
 
 class LocalStore(Store):
+    """Writes each file under a draft name and renames it, so that none is ever seen half-written."""
+
     def __init__(self, url: str) -> None:
         super().__init__(url)
         self._unsynced = Unsynced()
@@ -147,6 +149,7 @@ class LocalStore(Store):
 
     @contextmanager
     def _draft(self, path: str, place: Callable[[str, str], None], may_lag: bool) -> Iterator[Write]:
+        """`place` gives the finished draft its name. With `may_lag`, it is synced later, by a `flush`."""
         target = self._full(path)
         draft = f"{target}.{secrets.token_hex(4)}{UNFINISHED}"
         try:

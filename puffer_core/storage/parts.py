@@ -29,7 +29,7 @@ def part_bytes(earlier_parts: int) -> int:
 
 
 class PartWriter:
-    """Each part uploads while the next is computed."""
+    """Buffers writes into parts, and uploads each while the next is computed."""
 
     def __init__(self, parts: Parts) -> None:
         self.unsent = bytearray()

@@ -21,6 +21,8 @@ _PROBE = "manifests/create-if-absent"
 
 
 class RemoteStore(Store):
+    """A store on object storage, where requests are slow: it makes many at once, and caches what it reads."""
+
     concurrency = 16
     read_gap = 1 << 20
 

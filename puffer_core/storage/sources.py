@@ -26,6 +26,8 @@ _SPECIAL_FILES = {
 
 
 class SourceFile(msgspec.Struct, frozen=True):
+    """An input file as it was when it was listed."""
+
     url: str
     size: int
     stamp: str  # differs whenever the content may differ
@@ -33,6 +35,8 @@ class SourceFile(msgspec.Struct, frozen=True):
 
 
 class Sources:
+    """Lists and reads input files. It keeps one client for each protocol."""
+
     def __init__(self, storage_options: StorageOptions | None = None) -> None:
         self.storage_options = storage_options
         self._clients: dict[str, Client] = {}

@@ -30,6 +30,8 @@ class Blob(msgspec.Struct, frozen=True):
 
 
 class Listed(NamedTuple):
+    """An object as a listing shows it."""
+
     path: str
     size: int
     modified: float
@@ -46,6 +48,8 @@ class Upload(NamedTuple):
 
 
 class Traffic(msgspec.Struct, frozen=True):
+    """Requests made to a store, and the bytes that they moved."""
+
     requests: int = 0
     bytes_read: int = 0
     bytes_written: int = 0
@@ -130,17 +134,17 @@ class Store(ABC):
 
     @abstractmethod
     def create(self, path: str, data: bytes) -> None:
-        """Write only if absent. Any `OSError` leaves open who won: use `claim`."""
+        """Write only if absent. After an `OSError` the write may still have won, so callers use `claim`."""
 
     @abstractmethod
     def promote(self, staged: Mapping[str, str]) -> list[str]:
-        """Give each path, in one step, the bytes of the object staged for it, which may remain.
+        """Move staged objects into place, each atomically. `staged` maps paths to sources, which may remain.
 
         Returns the paths whose staged object is gone.
         """
 
     def copy(self, sources: Mapping[str, str]) -> list[str]:
-        """Give each new path the bytes of an object, unread. Returns those whose source is gone."""
+        """Copy within the store. `sources` maps new paths to objects. Returns those whose source is gone."""
         return self.promote(sources)
 
     @abstractmethod
@@ -155,7 +159,7 @@ class Store(ABC):
         return []
 
     def abort_uploads(self, uploads: Iterable[Upload]) -> None:  # noqa: B027
-        """Those that have ended are passed over."""
+        """Free their parts. Uploads that have already ended are passed over."""
 
     @contextmanager
     def writer(self, path: str) -> Iterator[Sink]:

@@ -51,5 +51,5 @@ def test_nothing_is_merged_with_itself(count):
 
 def test_a_withdrawal_splits_only_the_segment_that_held_the_release():
     manifest = compacted(manifest_of(6, fanout=3))
-    split = manifest.without(manifest.find("r2"))
+    split = manifest.withdrawing(manifest.find("r2"), manifest.next_commit("withdraw"))
     assert [segment.commits for segment in split.segments] == [(1,), (3,), (4, 5, 6)]

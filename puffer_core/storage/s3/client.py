@@ -27,6 +27,8 @@ _MARKERS = {
 
 
 class S3Client(Client):
+    """Uses S3's own operations where s3fs would be slow, or would misread a name."""
+
     deletes_per_request = 1000
 
     def __init__(self, options: StorageOptions, count: Callable[[], None]) -> None:

@@ -15,6 +15,8 @@ _MARK = "puffer-upload"
 
 
 class Multipart:
+    """One multipart upload. A random mark in its metadata tells later whether it is the one that landed."""
+
     def __init__(self, client: "S3Client", url: str) -> None:
         self._client, self._url = client, url
         self._id = self._mark = ""

@@ -38,7 +38,7 @@ _PASSING_CODES = {
 
 
 class Patience:
-    """Shared by all requests to one server, so that they speak with one voice and give up together."""
+    """Retries requests through an outage. A server's requests share one, so they warn and give up as one."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
