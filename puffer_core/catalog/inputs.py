@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from puffer_core.catalog.records import FileRecord
 from puffer_core.errors import InputError
+from puffer_core.sizes import SIZES
 from puffer_core.storage import SourceFile, Sources, digest_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-SMALL_INPUT = 8 << 20  # read once, whole, for both its digest and its rows
 _DIGEST_BYTES = 2 << 20
 
 
@@ -23,7 +23,7 @@ class Opened(NamedTuple):
 def open_input(sources: Sources, source: SourceFile) -> Opened:
     import pyarrow as pa
 
-    if source.size <= SMALL_INPUT:
+    if source.size <= SIZES.small_input_bytes:
         with reading(source):
             data = sources.read(source.url)
         return Opened(lambda: digest_of([data]), lambda: pa.BufferReader(data))

@@ -9,11 +9,10 @@ from typing import Generic, TypeVar
 import pyarrow as pa
 
 from puffer_core.documents.grouping import Group, Regrouper
+from puffer_core.sizes import SIZES
 from puffer_core.threads import Crew, Workers
 
 Encoded = TypeVar("Encoded")
-
-GROUP_BYTES = 8 << 20
 
 
 class GroupWriter(Generic[Encoded]):
@@ -23,7 +22,7 @@ class GroupWriter(Generic[Encoded]):
         self, encode: Callable[[pa.Table], Encoded], emit: Callable[[Encoded], object], workers: Workers
     ) -> None:
         self._encode, self._emit, self._crew = encode, emit, Crew.of(workers)
-        self._regrouper = Regrouper(GROUP_BYTES)
+        self._regrouper = Regrouper(SIZES.group_bytes)
         self._encoders, self._emitter = ThreadPoolExecutor(self._crew.size), ThreadPoolExecutor(1)
         self._running: deque[tuple[Future[object], int]] = deque()
         self._has_rows = False
@@ -39,7 +38,7 @@ class GroupWriter(Generic[Encoded]):
             return
         encoded = self._encoders.submit(self._encode, group.records)
         self._running.append((self._emitter.submit(lambda: self._emit(encoded.result())), group.size))
-        while sum(size for _, size in self._running) > (share + 1) * GROUP_BYTES:
+        while sum(size for _, size in self._running) > (share + 1) * SIZES.group_bytes:
             self._running.popleft()[0].result()
 
     @contextmanager

@@ -7,6 +7,7 @@ import msgspec
 from puffer_core.execution.heap import give_back_above
 from puffer_core.options import Resources, parse_size
 from puffer_core.rule import Rule
+from puffer_core.sizes import SIZES
 from puffer_core.threads import usable_cores
 
 _THREAD_BYTES = 96 << 20  # a thread that has this much never waits for memory
@@ -73,7 +74,7 @@ class Budget(msgspec.Struct, frozen=True):
 
     def items(self, item_bytes: int, most: int) -> int:
         """How many each thread may hold at once."""
-        return max(1, min(most, self.thread_bytes // item_bytes))
+        return SIZES.batch_items or max(1, min(most, self.thread_bytes // item_bytes))
 
     def tidy(self) -> None:
         """Call after letting go of a large batch."""

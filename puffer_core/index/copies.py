@@ -4,9 +4,9 @@ import numpy as np
 
 from puffer_core.arrays import Array, Indices, Keys, expand, gathered, records, starts_of_runs
 from puffer_core.index.sorting import sort_entries
+from puffer_core.sizes import SIZES
 
 COPY = np.dtype([("row", "<u4"), ("first", "<u4"), ("rank", "<u8")])
-FEWEST_COPIES = 8  # of one text; fewer cost less as ordinary candidates than as one more stored file
 
 
 def find_copies(identities: Keys, ranks: Keys | None) -> Array:
@@ -14,7 +14,7 @@ def find_copies(identities: Keys, ranks: Keys | None) -> Array:
     keys, rows = sort_entries(identities, np.arange(len(identities), dtype=np.uint32))
     starts = np.flatnonzero(starts_of_runs(keys))
     sizes = np.diff(starts, append=len(keys))
-    many = (sizes >= FEWEST_COPIES) & (keys[starts] != 0)
+    many = (sizes >= SIZES.fewest_copies) & (keys[starts] != 0)
     rows, kinds = rows[expand(starts[many], sizes[many])], starts[many].repeat(sizes[many])
     if ranks is not None:
         rows = rows[np.lexsort((ranks[rows], kinds))]

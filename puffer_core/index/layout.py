@@ -6,10 +6,8 @@ from typing import NamedTuple
 import msgspec
 
 from puffer_core.rule import Rule
+from puffer_core.sizes import SIZES
 from puffer_core.storage import Blob
-
-ONE_SHARD_ENTRIES = 1 << 20  # up to here, all bands share one file
-SHARD_ENTRIES = 1 << 24
 
 
 class Section(msgspec.Struct, frozen=True, array_like=True):
@@ -77,6 +75,6 @@ def is_verified(rule: Rule, band: int) -> bool:
 
 def shards_of(rule: Rule, documents: int) -> list[list[Span]]:
     """Keys are uniform, so equal ranges hold equal shares. Key 0 means no key, and lies in none."""
-    ranges, bands = max(1, -(-documents // SHARD_ENTRIES)), range(band_count(rule))
+    ranges, bands = max(1, -(-documents // SIZES.shard_entries)), range(band_count(rule))
     spans = [span for band in bands for span in Span(band, 1, 2**64 - 1).cut(ranges)]
-    return [spans] if documents * len(bands) <= ONE_SHARD_ENTRIES else [[span] for span in spans]
+    return [spans] if documents * len(bands) <= SIZES.one_shard_entries else [[span] for span in spans]

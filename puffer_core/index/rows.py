@@ -11,10 +11,10 @@ import xxhash
 
 from puffer_core.arrays import Indices, Keys
 from puffer_core.jit import inlined, kernel_without_allocation
+from puffer_core.sizes import SIZES
 from puffer_core.storage import Blob, Store
 from puffer_core.threads import checkpoint
 
-WINDOW_BYTES = 8 << 20
 CHECKSUM_BYTES = 8
 
 # Each 32-bit word is multiplied by an odd number of its own, so no change to one word goes unseen.
@@ -39,7 +39,7 @@ def windows(store: Store, blob: Blob, offset: int, row_bytes: int, rows: Indices
     """Read sorted `rows` of the array at `offset`, near ones together. They are not yet checked."""
     if not len(rows):
         return
-    per_window = max(1, WINDOW_BYTES // row_bytes)
+    per_window = max(1, SIZES.window_bytes // row_bytes)
     edges = [0, len(rows)]
     if rows[-1] - rows[0] > min(per_window, store.read_gap // row_bytes):
         apart = np.diff((rows - rows[0]) // per_window) > 0

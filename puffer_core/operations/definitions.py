@@ -38,6 +38,8 @@ MOST_TEXTS = 2_000_000  # whose copies one exclusion catches; their keys and sig
 
 @dataclass
 class Definition:
+    """What an exclusion catches, read from the user's files and hashed, but not yet stored."""
+
     session: Session
     budget: Budget
     kind: str
@@ -52,6 +54,7 @@ class Definition:
         return digest_of([about, self.matcher or b"", *(part.tobytes() for part in self.texts or ())])
 
     def stored(self, entry: Exclusion, transaction: Transaction, head: Manifest) -> Exclusion:
+        """Write its files, and return `entry` with references to them."""
         store, new_path = self.session.store, transaction.new_path
         entry = replace(
             entry,
@@ -78,7 +81,7 @@ class Definition:
         return replace(entry, segment=transaction.id, documents=len(signatures))
 
     def _texts_of_ids(self, head: Manifest) -> tuple[Keys, Array]:
-        """From the index, which has the keys of removed documents too."""
+        """The keys and signatures of the listed documents. The index has those of removed ones too."""
         session, rule = self.session, head.settings.rule
         reader = IndexReader(session.metadata, rule, head.releases)
         wanted = listed_documents(session, HashedList(self.matcher or b""), head.releases)
@@ -146,7 +149,7 @@ def listed_documents(
 def _with_internal_witnesses(
     session: Session, head: Manifest, release: Release, positions: Indices
 ) -> Indices:
-    """Format 1 left out the keys that a document shared with an earlier one of its release: add that one."""
+    """`positions` and their witnesses within the release, since format 1 stored shared keys only there."""
     chunks = session.record(release.record).chunks
     for found in (
         read_removals(session.store, head.settings.rule, c)

@@ -34,14 +34,14 @@ from puffer_core.storage.locations import is_local
 
 
 class Add(Change[IngestReport]):
-    """Signs a release, and gives it its place. A subclass says what it is made of."""
+    """Adds a release to the corpus, or replaces one. A subclass says where its documents come from."""
 
     job_type = IngestJob
     listing: Listing
     reading: Reading
     keys: Iterable[Any] | None = None
     is_new_corpus = False
-    show: Callable[[Manifest], None] | None = None  # is given what a dry run would commit
+    show: Callable[[Manifest], None] | None = None  # called with the manifest that a dry run would commit
 
     def __init__(self, session: Session, options: AddOptions, expected: ExpectedSettings) -> None:
         super().__init__(session, Budget.of(options))
@@ -67,7 +67,7 @@ class Add(Change[IngestReport]):
 
     def plan(self, transaction: Transaction, head: Manifest, slots: int) -> Job[Any]:
         self.budget = self._budget_for(head.settings.rule, transaction.is_shared)
-        # A release that is replaced may leave others without a witness.
+        # Replacing a release can leave documents without a witness, so an ingest starts as any change does.
         start = self.reconciling(transaction, head, {}, [head])
         plan = IngestPlan(
             **{name: getattr(start.plan, name) for name in start.plan.__struct_fields__},
@@ -153,11 +153,13 @@ class Add(Change[IngestReport]):
     def _refuse_foreign_files(self, head: Manifest, files: Iterable[Any]) -> None:
         name, session = self.options.release, self.session
         paths = [file.path for file in files]
-        # Most folders are empty, which takes one request to see. Another writer may be publishing there.
+        # The first look takes one request, and nearly always finds nothing. The second reads the marker too,
+        # since the files may be those of another writer that is publishing.
         if Folder(session, head, name, None).foreign(paths) and (
             foreign := Folder.read(session, head, name).foreign(paths)
         ):
             if session.log.head().version != head.version:
+                # `Session.on_head` catches this, and looks again at the newer manifest.
                 raise InputError("Another writer has committed.")
             raise ConflictError(
                 f"{session.store.url}/data/{name}/{foreign[0]} was not written by PUFFER, and this release "
@@ -189,7 +191,7 @@ class Ingest(Add):
     def prepare(self) -> None:
         files, sources = self.listing.files, self.session.sources
         if not self.session.log.exists():
-            # A mistake should not leave a corpus behind, with its rule fixed.
+            # Try the first file now, so that a wrong column does not leave a corpus with its rule fixed.
             path, source = files[0].path, files[0].source
             with reading(source), open_documents(lambda: sources.open(source.url), path) as opened:
                 opened.require(self.reading.columns)

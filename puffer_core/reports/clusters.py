@@ -11,9 +11,7 @@ import numpy as np
 from puffer_core.arrays import Array, Indices
 from puffer_core.index.numbering import Numbering, holder_type
 from puffer_core.reports.ledger import Ledger, Place
-
-_BLOCK = 1 << 22
-_IN_MEMORY = 1 << 25  # documents
+from puffer_core.sizes import SIZES
 
 
 class Group(NamedTuple):
@@ -43,8 +41,8 @@ class Forest:
 
     def largest(self, count: int) -> list[Group]:
         candidates: list[tuple[int, int]] = []
-        for start in range(0, len(self._sizes), _BLOCK):
-            sizes = self._sizes[start : start + _BLOCK]
+        for start in range(0, len(self._sizes), SIZES.cluster_block):
+            sizes = self._sizes[start : start + SIZES.cluster_block]
             rows = np.flatnonzero(sizes)
             rows = rows[(~sizes[rows]).argsort(kind="stable")[:count]]
             candidates += [(-int(sizes[row]), start + int(row)) for row in rows]
@@ -68,8 +66,8 @@ class Forest:
 
     def _resolve(self, commit: int, documents: int) -> None:
         roots, base = self._roots, self._numbering.base_of(commit)
-        for start in range(base, base + documents, _BLOCK):
-            stop = min(start + _BLOCK, base + documents)
+        for start in range(base, base + documents, SIZES.cluster_block):
+            stop = min(start + SIZES.cluster_block, base + documents)
             roots[start:stop] = np.arange(start, stop, dtype=roots.dtype)
         for removed, witnesses in self._edges(commit):
             roots[removed] = roots[witnesses]
@@ -95,7 +93,7 @@ class Forest:
 
 
 def _zeros(shape: tuple[int, int], kind: np.dtype[Any]) -> Array:
-    if shape[1] <= _IN_MEMORY:
+    if shape[1] <= SIZES.clusters_in_memory:
         return np.zeros(shape, kind)
     with tempfile.TemporaryFile() as file:
         return np.asarray(np.memmap(file, kind, "w+", shape=shape))

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from puffer_core.catalog.inputs import SMALL_INPUT
 from puffer_core.documents.files import Columns, DocumentFile
+from puffer_core.sizes import SIZES
 from puffer_core.stages.change import ChangeJob
 from puffer_core.storage import SourceFile
 from puffer_core.threads import Workers
@@ -28,7 +28,7 @@ class DecodedInputs:
         self, source: SourceFile, file: DocumentFile, batch_bytes: int, needed: Columns, workers: Workers
     ) -> Iterator[pa.Table]:
         # A small file's own bytes stay in memory with it.
-        is_held = self._has_room and self._scratch.reserve(min(source.size, SMALL_INPUT))
+        is_held = self._has_room and self._scratch.reserve(min(source.size, SIZES.small_input_bytes))
         tables: list[pa.Table] = []
         for records in file.records(batch_bytes, None if is_held else needed, workers):
             if is_held := is_held and self._scratch.reserve(records.get_total_buffer_size()):

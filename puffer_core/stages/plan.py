@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from puffer_core.catalog.records import Reading
 from puffer_core.documents.discover import InputFile
+from puffer_core.sizes import SIZES
 from puffer_core.stages.change import ChangePlan
 
-SLICE_BYTES = 64 << 20
 SMALLEST_SLICE = 2 << 20
 TINY_FILE_BYTES = 48 << 10
 FILE_BYTES = 64 << 10  # what opening one more file costs, as bytes
@@ -27,7 +27,7 @@ def weight_of(files: Sequence[InputFile]) -> int:
 
 def cut_slices(files: Sequence[InputFile], at_least: int) -> list[tuple[int, int]]:
     """A release that came as keys has no files, and one slice."""
-    target = min(SLICE_BYTES, max(SMALLEST_SLICE, weight_of(files) / max(1, at_least)))
+    target = min(SIZES.slice_bytes, max(SMALLEST_SLICE, weight_of(files) / max(1, at_least)))
     slices, start, weight = [], 0, 0
     for stop, file in enumerate(files, 1):
         weight += weight_of([file])

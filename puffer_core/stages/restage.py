@@ -27,11 +27,14 @@ from puffer_core.documents.files import open_documents
 from puffer_core.exclusions.gate import Gate
 from puffer_core.stages.change import ChangeJob
 from puffer_core.stages.rewrite import Rewriter
-from puffer_core.storage import SourceFile
+from puffer_core.storage import Blob, SourceFile
 
 
 class Restaging:
-    """One file of one release. After `run`, the attributes say what became of it."""
+    """Updates what is stored for one input file: its published file, reserve, quarantine and marks.
+
+    After `run`, `file` is its new record, and the other attributes say what happened.
+    """
 
     def __init__(self, job: ChangeJob[Any], commit: int, number: int, fates: Fates, old_fates: Fates) -> None:
         self._job, self._release, self._record = job, job.releases[commit], job.record(commit)
@@ -40,13 +43,14 @@ class Restaging:
         self._columns = replace(self._record.reading.columns, quality=None)
         self._old_marks = self.marks = read_marks(job.store, self.file)
         self.is_staged = False  # whether the published file was written, or in a dry run would be
-        self.is_missing = False  # whether its input was needed in vain
+        self.is_missing = False  # whether its input was needed, and could not be found
         self.lacking: set[str] = set()  # columns that an exclusion names, and that it does not have
 
     def run(self, caught: Marks, new: Gate, may_change: bool, is_in_place: bool) -> None:
         """`caught` are marks from the index and the ids. `new` has the exclusions that it has yet to meet.
 
-        Unless `may_change`, its fates are known to be as they were.
+        Unless `may_change`, its fates are known to be as they were. If `is_in_place`, the marker vouches for
+        the published file.
         """
         job, file = self._job, self._before
         live = [one.number for one in job.gate.exclusions]
@@ -77,7 +81,7 @@ class Restaging:
         return stands
 
     def moves(self) -> tuple[int, int, int]:
-        """How many documents came to be kept; and of those that were, how many are removed, or excluded."""
+        """How many of its documents were restored, displaced and excluded."""
         was_held_out = self._old_marks.held_out(self.file.rows) | (not self._before.published)
         was_kept, stands = (self._old_fates == KEPT) & ~was_held_out, self._fates == KEPT
         is_kept = stands & ~self.marks.held_out(self.file.rows) & (not self._release.blocked)
@@ -104,7 +108,7 @@ class Restaging:
         )
 
     def _effective(self, caught: Marks) -> Marks:
-        """A block of format 1 takes no row out until it is given again."""
+        """`caught`, less the published rows that a block of format 1 catches: it takes out none of those."""
         unapplied = [one.number for one in self._job.gate.exclusions if not one.is_applied]
         if not (unapplied and len(caught.rows) and self._before.published):
             return caught
@@ -113,6 +117,10 @@ class Restaging:
         )
 
     def _place(self, is_forced: bool) -> None:
+        """Move rows between the stored files, and read the input only for rows that none of them has.
+
+        With `is_forced`, the published file is written even if no row moves, and owed rows are restored.
+        """
         job, file, marks = self._job, self._before, self.marks.only(self.marks.exclusions != GONE)
         wanted = Placement.of(job.base.settings, self._fates, marks)
         if self._release.commit == job.newcomer and not file.published:
@@ -126,17 +134,18 @@ class Restaging:
         must_read = not file.published or bool((wanted.rows[lacks] == PUBLISHED).any())
         source = self._locate() if must_read or (lacks.any() and job.plan.restore) else None
         if not source and not must_read:
+            # Only rows for the reserve or the quarantine are lacking, if any. They are marked as gone.
             in_full, wanted.rows[lacks] = wanted.rows.copy(), NOWHERE
             moved = wanted.rows != stored
-            outputs = {*wanted.rows[moved].tolist(), *stored[moved].tolist(), *[PUBLISHED] * is_forced} - {
-                NOWHERE
-            }
+            outputs = {*wanted.rows[moved].tolist(), *stored[moved].tolist(), *[PUBLISHED] * is_forced}
+            outputs.discard(NOWHERE)
             if (paths := self._sound_paths(outputs)) is not None:
                 self.is_staged, rewriter = PUBLISHED in outputs, self._rewriter(wanted)
                 if outputs and not job.plan.dry_run:
                     self.file = rewriter.from_corpus(paths, self._stored, sorted(outputs))
                 marks = joined([marks, Marks.of(np.flatnonzero(lacks), GONE, -1, True)])
                 return self._count(wanted, joined([marks, *rewriter.marks]))
+            # A stored file is damaged, so the input is needed after all.
             source, wanted.rows[:] = self._locate(), in_full
         return self._from_input(source, wanted, marks)
 
@@ -148,38 +157,34 @@ class Restaging:
         self.is_staged, self.is_missing = True, source is None
         if source and not job.plan.dry_run:
             self.file = rewriter.from_input(source)
-        elif source:
+        elif source:  # a dry run writes nothing, but must still count what the gate would catch
             rewriter.marks.append(self._scan_input(source))
             wanted.hold_out(rewriter.marks[0])
         self._count(wanted, joined([marks, *rewriter.marks]))
 
     def _gains_rows(self, wanted: Placement) -> bool:
-        """Apart from those that it was owed already."""
+        """Whether this change gives the file rows to publish, apart from those that it was owed already."""
         was_kept = (self._old_fates == KEPT) & ~self._old_marks.held_out(self.file.rows)
         return bool(((wanted.rows == PUBLISHED) & ~was_kept).any())
 
     def _count(self, placed: Placement, marks: Marks) -> None:
-        job, stands, held_out = self._job, self._fates == KEPT, marks.held_out(self.file.rows)
+        """Enter the final placement and marks in the file's record."""
+        stands, held_out = self._fates == KEPT, marks.held_out(self.file.rows)
         owed = stands & ~held_out & (placed.rows != PUBLISHED)
-        blob = None
-        if owed.any():
-            is_same = (
-                self._before.owed
-                and bytes(job.store.read_blob(self._before.owed)) == np.packbits(owed).tobytes()
-            )
-            blob = (
-                self._before.owed
-                if is_same
-                else job.store.put(job.transaction.new_path("releases", "owed-*"), np.packbits(owed))
-            )
-        counts = {
-            "published_rows": (placed.rows == PUBLISHED).sum(),
-            "excluded_rows": (stands & held_out).sum(),
-        }
-        self.file = replace(
-            self.file, owed=blob, owed_rows=int(owed.sum()), **{k: int(n) for k, n in counts.items()}
-        )
         self.marks = marks
+        self.file = replace(
+            self.file,
+            owed=self._store_owed(np.packbits(owed)) if owed.any() else None,
+            owed_rows=int(owed.sum()),
+            published_rows=int((placed.rows == PUBLISHED).sum()),
+            excluded_rows=int((stands & held_out).sum()),
+        )
+
+    def _store_owed(self, bits: Array) -> Blob:
+        job, old = self._job, self._before.owed
+        if old and bytes(job.store.read_blob(old)) == bits.tobytes():
+            return old
+        return job.store.put(job.transaction.new_path("releases", "owed-*"), bits)
 
     def _locate(self) -> SourceFile | None:
         if self._release.commit == self._job.newcomer:
@@ -187,7 +192,7 @@ class Restaging:
         return locate(self._job.session.sources, self._record.name, self._before, self._job.plan.inputs_at)
 
     def _sound_paths(self, places: set[int]) -> dict[int, str] | None:
-        """Where the stored files of `places` lie, of those that it has. None if one is damaged."""
+        """The path of each stored file among `places` that exists. None if one is damaged."""
         store, file, paths = self._job.store, self._before, {}
         for place, blob in (
             (PUBLISHED, file.published),
@@ -203,7 +208,7 @@ class Restaging:
         return paths
 
     def _scan_stored(self, gate: Gate, is_in_place: bool) -> Marks:
-        """A takedown needs no inputs: it judges the rows that the corpus holds."""
+        """Judge the rows that the corpus holds, so that an exclusion needs no inputs."""
         store, file, found = self._job.store, self._before, []
         published = data_path(self._record.name, file.path)
         if gate.reads_rows and not is_in_place:

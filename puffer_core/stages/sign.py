@@ -11,7 +11,7 @@ import pyarrow as pa
 import xxhash
 
 from puffer_core.arrays import Array
-from puffer_core.catalog.inputs import SMALL_INPUT, Opened, open_input
+from puffer_core.catalog.inputs import Opened, open_input
 from puffer_core.catalog.records import FileRecord, ReleaseRecord
 from puffer_core.catalog.tables import read_table
 from puffer_core.documents.files import DocumentFile, open_documents
@@ -19,6 +19,7 @@ from puffer_core.errors import InputError, UsageError
 from puffer_core.execution.job import Stage
 from puffer_core.index.signature_files import ranks_of
 from puffer_core.options import Scorer
+from puffer_core.sizes import SIZES
 from puffer_core.stages.change import ChangeJob
 from puffer_core.stages.chunks import Batch, ChunkWriter, SignedChunk, problem_column
 from puffer_core.stages.decoded import DecodedInputs
@@ -89,12 +90,12 @@ def _read(job: ChangeJob[IngestPlan], numbers: range, files: dict[int, FileRecor
     plan, budget, decoded = job.plan, job.budget, job.once(DecodedInputs)
     batch_bytes, most_rows = budget.text_bytes(job.signer.batch_bytes), budget.signed_rows(job.rule)
     # Threads share out a slice's small files, or else the row groups of each large one.
-    are_small = all(plan.files[number].source.size <= SMALL_INPUT for number in numbers)
+    are_small = all(plan.files[number].source.size <= SIZES.small_input_bytes for number in numbers)
     across, within = (job.crew, 1) if are_small and numbers[1:] else (1, job.crew)
 
     def read_file(number: int, content: Opened) -> Generator[Records, None, None]:
         path, source, rows = plan.files[number].path, plan.files[number].source, 0
-        digest = in_background(content.digest) if source.size > SMALL_INPUT else content.digest
+        digest = in_background(content.digest) if source.size > SIZES.small_input_bytes else content.digest
         with open_documents(content.open, path) as file:
             file.require(plan.reading.columns)
             for records in decoded.read(source, file, batch_bytes, plan.reading.columns, within):
@@ -103,7 +104,7 @@ def _read(job: ChangeJob[IngestPlan], numbers: range, files: dict[int, FileRecor
                 rows += len(records)
         files[number] = FileRecord(path, source, digest(), rows)
 
-    ahead = min(len(numbers), budget.items(4 * SMALL_INPUT, job.store.concurrency))
+    ahead = min(len(numbers), budget.items(4 * SIZES.small_input_bytes, job.store.concurrency))
     contents = in_order(lambda at: open_input(job.session.sources, plan.files[at].source), numbers, ahead)
     return chained(map(read_file, numbers, contents), across, ITEMS_AHEAD)
 

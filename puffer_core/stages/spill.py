@@ -12,8 +12,7 @@ from puffer_core.index.layout import Part, Span
 from puffer_core.index.merge import MergeInput, merged
 from puffer_core.index.sorting import sort_entries
 from puffer_core.index.table import Entries
-
-SHARD_ROWS = 1 << 22
+from puffer_core.sizes import SIZES
 
 
 class Spill:
@@ -54,7 +53,7 @@ def spans_of(parts: Sequence[Part]) -> list[Span]:
     if not (sections := [section for part in parts for section in part.sections]):
         return []
     whole = Span(0, min(section.first for section in sections), max(section.last for section in sections))
-    return whole.cut(task_count(sum(section.entries for section in sections), SHARD_ROWS))
+    return whole.cut(task_count(sum(section.entries for section in sections), SIZES.spill_shard_rows))
 
 
 def read_spilled(

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from puffer_core.documents import limits, writing
+from puffer_core.documents import limits
 from puffer_core.documents.files import Columns, open_documents, weave
 from puffer_core.errors import InputError
+from puffer_core.sizes import SIZES
 from tests.documents.support import FORMATS, even, opened, prose, read, rewrite, saved, write
 
 pytestmark = pytest.mark.parametrize("ending", FORMATS)
@@ -39,7 +40,7 @@ def test_batches_stay_near_the_size_asked_for(ending):
 
 
 def test_output_depends_on_the_kept_rows_alone(ending, monkeypatch):
-    monkeypatch.setattr(writing, "GROUP_BYTES", 9_000)
+    monkeypatch.setattr(SIZES, "group_bytes", 9_000)
     data, name = saved(TEXTS, ending), f"a{ending}"
     output = rewrite(data, name, even)
     assert read(output, name).texts == TEXTS[::2]

@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from puffer_core import Corpus
-from puffer_core.documents import writing
 from puffer_core.documents.files import Columns
 from puffer_core.errors import InputError
+from puffer_core.sizes import SIZES
 from tests.documents.conversations import EXCHANGES, as_openai, as_sharegpt
 from tests.documents.support import FORMATS, even, jsonl_bytes, prose, read, rewrite, rows_saved, saved
 
@@ -27,7 +27,7 @@ JSON_NAMES = ["a.jsonl", "a.jsonl.gz", "a.jsonl.zst"]
 
 @pytest.fixture(autouse=True)
 def many_groups(monkeypatch):
-    monkeypatch.setattr(writing, "GROUP_BYTES", 3_000)
+    monkeypatch.setattr(SIZES, "group_bytes", 3_000)
 
 
 def halve(path: Path) -> Path:

@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from puffer_core.documents import limits, writing
+from puffer_core.documents import limits
 from puffer_core.documents.files import Columns, weave
 from puffer_core.errors import InputError
+from puffer_core.sizes import SIZES
 from tests.documents.support import arrow_bytes, even, odd, opened, parquet_bytes, prose, read, rewrite, write
 
 TEXTS = ["kept", "REMOVED and longer than a view's twelve bytes", None, "", "é文🙂"]
@@ -113,7 +114,7 @@ def hiding_places(texts):
 )
 @pytest.mark.parametrize("batch_bytes", [1, 1 << 20])
 def test_nothing_of_a_removed_row_is_in_the_output(name, column, batch_bytes, monkeypatch):
-    monkeypatch.setattr(writing, "GROUP_BYTES", 300)
+    monkeypatch.setattr(SIZES, "group_bytes", 300)
     table = pa.table({"other": column})
     data = parquet_bytes(table, compression="none") if name == "a.parquet" else SAVE[name](table)
     output = rewrite(data, name, even, batch_bytes)
@@ -126,7 +127,7 @@ def test_nothing_of_a_removed_row_is_in_the_output(name, column, batch_bytes, mo
 
 @each_format
 def test_a_dictionary_comes_back_the_same_once_woven(name, monkeypatch):
-    monkeypatch.setattr(writing, "GROUP_BYTES", 2_000)
+    monkeypatch.setattr(SIZES, "group_bytes", 2_000)
     data = SAVE[name](pa.table({"text": pa.array(prose(30)).dictionary_encode()}))
     with opened(rewrite(data, name, even), name) as kept, opened(rewrite(data, name, odd), name) as removed:
         tables = [*kept.records(1 << 20), *removed.records(1 << 20)]
@@ -221,7 +222,7 @@ def test_scores_are_floats_with_nan_for_null(kind):
     "codec", ["none", "snappy", "gzip", "brotli", "lz4", "zstd", {"text": "gzip", "n": "zstd"}]
 )
 def test_parquet_keeps_each_columns_codec_over_many_row_groups(codec, monkeypatch):
-    monkeypatch.setattr(writing, "GROUP_BYTES", 2_000)
+    monkeypatch.setattr(SIZES, "group_bytes", 2_000)
     data = parquet_bytes(pa.table({"text": prose(200), "n": range(200)}), compression=codec)
     assert_even_rows_kept(data, "a.parquet")
     before, after = (pq.read_metadata(io.BytesIO(file)) for file in (data, rewrite(data, "a.parquet", even)))
@@ -233,7 +234,7 @@ def test_parquet_keeps_each_columns_codec_over_many_row_groups(codec, monkeypatc
 
 def test_parquet_is_joined_rightly_if_pyarrow_comes_to_write_page_indexes(monkeypatch):
     data = parquet_bytes(pa.table({"text": prose(40)}))
-    monkeypatch.setattr(writing, "GROUP_BYTES", 2_000)
+    monkeypatch.setattr(SIZES, "group_bytes", 2_000)
     plain = rewrite(data, "a.parquet")
     monkeypatch.setattr(pq, "ParquetWriter", partial(pq.ParquetWriter, write_page_index=True))
     assert rewrite(data, "a.parquet") == plain
@@ -278,7 +279,7 @@ def test_a_repeated_text_does_not_expand_all_at_once(store_schema):
 
 
 def test_a_large_dictionary_is_not_repeated_in_every_row_group(monkeypatch):
-    monkeypatch.setattr(writing, "GROUP_BYTES", 100_000)
+    monkeypatch.setattr(SIZES, "group_bytes", 100_000)
     data = parquet_bytes(pa.table({"text": pa.array(prose(400, words=500)).dictionary_encode()}))
     assert len(rewrite(data, "a.parquet", even)) < len(data)
     assert read(rewrite(data, "a.parquet", even), "a.parquet").texts == prose(400, words=500)[::2]

@@ -9,7 +9,6 @@ from puffer_core.catalog.manifest import Manifest, SegmentRef, Settings
 from puffer_core.catalog.paths import segment_path
 from puffer_core.catalog.sealed import MetadataCache
 from puffer_core.execution.transaction import amend
-from puffer_core.index import layout
 from puffer_core.index.document_sets import DocumentSet
 from puffer_core.index.layout import Segment, Span, shards_of
 from puffer_core.index.merge import merged
@@ -18,6 +17,7 @@ from puffer_core.index.order import Order
 from puffer_core.index.reader import IndexReader
 from puffer_core.index.screen import Screen
 from puffer_core.index.table import Entries
+from puffer_core.sizes import SIZES
 from puffer_core.storage.local import LocalStore
 from tests.index.support import LAST_KEY, made_up_release, write_table
 from tests.support.oracle import expected_removals
@@ -75,7 +75,7 @@ def test_the_last_documents_of_huge_releases_are_found_before_and_after_a_merge(
 
 @pytest.mark.parametrize("preset", ["default", "puffer"])
 def test_a_corpus_of_twelve_billion_documents_compacts_and_screens(preset, tmp_path, monkeypatch):
-    monkeypatch.setattr(layout, "SHARD_ENTRIES", 8 * BILLION)
+    monkeypatch.setattr(SIZES, "shard_entries", 8 * BILLION)
     corpus, texts = Corpus(tmp_path / "corpus", rule=Rule.preset(preset)), Texts(1)
     releases = [texts.release(tmp_path, name, most_rows=60, ranked=name == "c") for name in "abcde"]
     for release in releases[:4]:

@@ -13,7 +13,6 @@ import pytest
 from puffer_core import ConflictError, Corpus, InputError, Rule, UsageError
 from puffer_core.cli.status import status_lines
 from puffer_core.errors import SupersededError
-from puffer_core.operations import receipts
 from tests.stored.make import archive_path
 from tests.support import scenes
 from tests.support.oracle import assert_matches_oracle, published
@@ -220,15 +219,19 @@ def test_a_removed_row_that_was_erased_from_a_reserve_is_not_missed_until_it_is_
     assert ids_in(corpus) == ["b0"]
 
 
-def test_a_large_erasure_needs_confirming(corpus, tmp_path, monkeypatch):
-    monkeypatch.setattr(receipts, "MANY_ROWS", 1)
-    keywords, before = {"name": "x", "ids": listed(tmp_path, "a1", "a2")}, snapshot(corpus.url)
-    with pytest.raises(ConflictError, match=r"erase 2 of 4 published rows \(a: 2\).*--confirm"):
+def test_a_large_erasure_needs_confirming(corpus, tmp_path):
+    corpus.ingest(
+        write(tmp_path, "big", [(f"g{at}", text(100 + at, 8)) for at in range(1001)]), release="big"
+    )
+    ids = [f"g{at}" for at in range(1001)]
+    assert not corpus.exclude(name="x", ids=listed(tmp_path, *ids[1:]), dry_run=True).needs_confirming
+    keywords, before = {"name": "x", "ids": listed(tmp_path, *ids)}, snapshot(corpus.url)
+    with pytest.raises(ConflictError, match=r"erase 1,001 of 1,005 published rows \(big: 1,001\).*--confirm"):
         corpus.exclude(**keywords)
     assert snapshot(corpus.url) == before
     assert corpus.exclude(**keywords, dry_run=True).needs_confirming
-    assert corpus.withdraw("a", block=True, dry_run=True).receipt.needs_confirming is False
-    assert corpus.exclude(**keywords, confirm=True).excluded == 2
+    assert corpus.withdraw("big", block=True, dry_run=True).receipt.needs_confirming is False
+    assert corpus.exclude(**keywords, confirm=True).excluded == 1001
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from s3fs import S3FileSystem
 
 from benchmarks.requests import scattered_duplicates
 from puffer_core import Corpus, Rule
-from puffer_core.stages import plan
+from puffer_core.sizes import SIZES
 from tests.support.releases import make_release, text
 from tests.support.scenes import overlapping
 from tests.support.tasks import DagRun
@@ -39,7 +39,7 @@ def test_a_small_release_reads_little_of_a_large_index(s3):
 
 
 def test_bookkeeping_is_linear_in_tasks_and_slices(tmp_path, monkeypatch):
-    monkeypatch.setattr(plan, "SLICE_BYTES", 1)
+    monkeypatch.setattr(SIZES, "slice_bytes", 1)
 
     def requests(slices):
         release = make_release(

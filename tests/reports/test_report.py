@@ -5,8 +5,9 @@ from itertools import count
 import pytest
 
 from puffer_core import Corpus, Rule, UsageError
-from puffer_core.reports import charts, clusters
+from puffer_core.reports import charts
 from puffer_core.reports.similarity import ExactSimilarity
+from puffer_core.sizes import SIZES
 from tests.reports.support import MARKUP, Page, drifting, edited, place_of, write_release
 from tests.support.oracle import expected_removals
 from tests.support.releases import Texts, make_release, text
@@ -39,8 +40,8 @@ def scene(tmp_path_factory):
 def test_the_figures_are_those_of_the_oracle(scene, release, on_disk, monkeypatch):
     corpus, witnesses, texts = scene
     if on_disk:
-        monkeypatch.setattr(clusters, "_IN_MEMORY", 0)
-        monkeypatch.setattr(clusters, "_BLOCK", 7)
+        monkeypatch.setattr(SIZES, "clusters_in_memory", 0)
+        monkeypatch.setattr(SIZES, "cluster_block", 7)
     covered = {removed: witness for removed, witness in witnesses.items() if release in (None, removed[0])}
     report = corpus.report(release=release, sample=10_000, pairs=5)
     overview, found = report.overview, report.audit

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from puffer_core import Corpus, InputError, SparkRunner
-from puffer_core.stages import plan
+from puffer_core.sizes import SIZES
 from tests.support.oracle import assert_matches_oracle
 from tests.support.releases import Texts, make_release, text
 
@@ -55,7 +55,7 @@ class Twice:
 
 
 def test_executors_that_share_only_the_store_equal_the_oracle(runner, s3, tmp_path, monkeypatch):
-    monkeypatch.setattr(plan, "SLICE_BYTES", 1)
+    monkeypatch.setattr(SIZES, "slice_bytes", 1)
     texts, corpus = Texts(1), Corpus(s3.new_url(), s3.options, fanout=2)
     releases = [texts.release(tmp_path, f"r{at}", ranked=at == 1) for at in range(2)]
     reports = [releases[0].ingest(corpus, runner=runner), releases[1].ingest(corpus, runner=Twice(runner))]
@@ -65,7 +65,7 @@ def test_executors_that_share_only_the_store_equal_the_oracle(runner, s3, tmp_pa
 
 
 def test_an_executor_killed_midway_changes_nothing(runner, tmp_path, monkeypatch):
-    monkeypatch.setattr(plan, "SLICE_BYTES", 1)
+    monkeypatch.setattr(SIZES, "slice_bytes", 1)
     killed = tmp_path / "killed"
 
     def score_or_die(texts):

@@ -12,6 +12,7 @@ import time
 import pytest
 
 from puffer_core import Corpus, UsageError
+from puffer_core.sizes import SIZES
 from puffer_core.storage import Sources
 from puffer_core.storage.opening import open_store
 from puffer_core.storage.parts import PART_BYTES
@@ -192,7 +193,7 @@ def test_patience_is_a_number_of_seconds(s3, seconds):
 @pytest.fixture(params=["a.parquet", "a.jsonl.gz"])
 def remote_input(request, s3, tmp_path, monkeypatch):
     """It is read as a stream, as a large one is."""
-    monkeypatch.setattr("puffer_core.catalog.inputs.SMALL_INPUT", 100)
+    monkeypatch.setattr(SIZES, "small_input_bytes", 100)
     release = make_release(tmp_path, "r", [text(0), text(0), text(1)])
     lines = "".join(json.dumps({"text": row["text"]}) + "\n" for row in release.files["part.parquet"])
     data = (release.folder / "part.parquet").read_bytes()

@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from puffer_core import ConflictError, Corpus, InputError, UsageError
-from puffer_core.catalog import inputs
+from puffer_core.sizes import SIZES
 from puffer_core.storage import Sources
 from tests.support.oracle import assert_matches_oracle
 from tests.support.releases import make_release, text
@@ -64,7 +64,7 @@ def test_a_folder_or_a_glob_on_s3_is_read_like_a_local_one(s3, tmp_path, pattern
 @pytest.mark.parametrize("streamed", [False, True])
 def test_a_withdrawal_restores_rows_from_inputs_on_s3(s3, tmp_path, streamed, monkeypatch):
     if streamed:
-        monkeypatch.setattr(inputs, "SMALL_INPUT", 1000)
+        monkeypatch.setattr(SIZES, "small_input_bytes", 1000)
     local = make_release(tmp_path, "b", [text(0), text(1)])
     a, b = uploaded(s3, make_release(tmp_path, "a", [text(0)])), uploaded(s3, local)
     corpus = Corpus(s3.new_url(), s3.options)

@@ -1,9 +1,7 @@
 """One rule of each kind, and a way to make small inputs take the paths that large ones take."""
 
 from puffer_core import Rule
-from puffer_core.execution.budget import Budget
-from puffer_core.index import copies, layout, rows
-from puffer_core.stages import plan, spill
+from puffer_core.sizes import SIZES
 from tests.support.releases import text
 from tests.support.tokenizer import train_tokenizer
 
@@ -21,10 +19,10 @@ def rule_of(kind, folder):
 
 def shrink(patch, most):
     """Chunks, batches and spills of `most` items, a slice for each file, and several key ranges."""
-    patch.setattr(Budget, "items", lambda self, size, limit: most)
-    patch.setattr(copies, "FEWEST_COPIES", 2)
-    patch.setattr(spill, "SHARD_ROWS", 8 * most)
-    patch.setattr(layout, "ONE_SHARD_ENTRIES", 4 * most)
-    patch.setattr(layout, "SHARD_ENTRIES", 8 * most)
-    patch.setattr(rows, "WINDOW_BYTES", 4096)
-    patch.setattr(plan, "SLICE_BYTES", 1)
+    patch.setattr(SIZES, "batch_items", most)
+    patch.setattr(SIZES, "fewest_copies", 2)
+    patch.setattr(SIZES, "spill_shard_rows", 8 * most)
+    patch.setattr(SIZES, "one_shard_entries", 4 * most)
+    patch.setattr(SIZES, "shard_entries", 8 * most)
+    patch.setattr(SIZES, "window_bytes", 4096)
+    patch.setattr(SIZES, "slice_bytes", 1)
