@@ -35,8 +35,9 @@ bench: .venv/with-bench  ## Install what the benchmarks need; docs/performance.m
 .env:  ## New secrets for docker-compose.yaml
 	umask 077 && $(PYTHON) include/make_env.py > $@
 
-test-airflow: .venv/with-tests  ## Slower checks: the forms in a browser, and installs from a wheel and a git URL
-	$(BIN)/pytest tests/airflow/check_forms.py
+test-airflow: .venv/with-tests  ## Slower checks: the forms in a browser, rare outcomes, Airflow 3.3, and two ways to install
+	$(BIN)/pytest tests/airflow/check_forms.py tests/airflow/check_outcomes.py
+	UV=$(CURDIR)/$(BIN)/uv tests/airflow/oldest.sh
 	UV=$(CURDIR)/$(BIN)/uv tests/airflow/install.sh
 
 test-lowest: $(BIN)/uv  ## The command, every file format and S3, on the oldest libraries that pyproject.toml allows

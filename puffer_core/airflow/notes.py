@@ -44,9 +44,11 @@ def note_as_it_stands(outcome: Sequence[str] = ()) -> list[str]:
 
 
 def note_text(title: str, outcome: str, failure: str) -> str:
+    """A run's page shows only the first line until it is opened, so the outcome starts on that line."""
     start = f"**{as_markdown([' '.join(title[:_MOST_IN_TITLE].split())])}**"
-    end = _fitted(failure, MOST_CHARACTERS - len(start))
-    return start + _fitted(outcome, MOST_CHARACTERS - len(start + end)) + end
+    end = _fitted(failure, MOST_CHARACTERS - len(start) - 1)
+    rest = _fitted(outcome, MOST_CHARACTERS - len(start + end) - 1) + end
+    return f"{start} — {rest.lstrip()}" if rest else start
 
 
 def _fitted(text: str, room: int) -> str:
