@@ -191,9 +191,17 @@ def question(run: DagRun, task_id="approve"):
 
 
 def answer(run: DagRun, option, task_id="approve"):
-    question(run, task_id)
+    """Again if need be: Airflow may retry a task that is answered before its worker has ended."""
     body = {"chosen_options": [option], "params_input": {}}
-    run.client.call("PATCH", f"{run.path}/taskInstances/{task_id}/-1/hitlDetails", body)
+
+    def has_ended():
+        state = states(run).get(task_id)
+        if state == "awaiting_input":
+            run.client.call("PATCH", f"{run.path}/taskInstances/{task_id}/-1/hitlDetails", body)
+        return state in ("success", "skipped", "failed")
+
+    question(run, task_id)
+    wait_until("the answer to be taken", has_ended)
 
 
 def clear(run: DagRun, *task_ids, downstream=True):

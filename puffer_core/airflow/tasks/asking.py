@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from airflow.providers.standard.operators.hitl import HITLOperator
 from airflow.providers.standard.version_compat import AIRFLOW_V_3_4_PLUS
+from airflow.sdk.execution_time import task_runner
+from airflow.sdk.execution_time.comms import CreateHITLDetailPayload
 
 from puffer_core.airflow.endings import failure
 from puffer_core.airflow.notes import note_outcome
@@ -53,7 +55,8 @@ class Asking(HITLOperator):
         try:
             return self.function(answer=answer, **self.arguments)
         except Question as question:
-            if not AIRFLOW_V_3_4_PLUS and (answer or context["ti"].try_number > 1):
+            self.subject, self.body = question.subject, as_markdown(map(for_forms, question.lines))
+            if not (AIRFLOW_V_3_4_PLUS or self._can_show_question(context)):
                 raise failure(
                     "This needs a new approval, and Airflow 3.3 would show the task's earlier question. "
                     "Nothing changed. Start a new run."
@@ -61,5 +64,17 @@ class Asking(HITLOperator):
             log_lines([question.subject, *question.lines])
             context["ti"].xcom_push(_SHOWN, question.shown)
             note_outcome([f"Nothing has changed yet. The task {self.task_id} is waiting for approval."])
-            self.subject, self.body = question.subject, as_markdown(map(for_forms, question.lines))
         return super().execute(context)
+
+    def _can_show_question(self, context: Any) -> bool:
+        """Airflow 3.3 keeps a task's first question, whatever it is asked to show later."""
+        wanted = CreateHITLDetailPayload(
+            ti_id=context["ti"].id,
+            options=self.options,
+            subject=self.subject,
+            body=self.body,
+            params={},
+            assigned_users=[],
+        )
+        stored: Any = task_runner.SUPERVISOR_COMMS.send(wanted)
+        return bool(stored.body == self.body)
