@@ -113,6 +113,7 @@ class Airflow(EmbeddedAirflow):
 
     def start(self):
         super().start()
+        self.client.scheduler_log = self.home / "logs" / "scheduler.log"
         # It would miss an event that came before it was parsed.
         wait_until("the consumer", lambda: self.client.listing("dags", "dags", dag_id_pattern="consumer"))
 
@@ -191,17 +192,17 @@ def question(run: DagRun, task_id="approve"):
 
 
 def answer(run: DagRun, option, task_id="approve"):
-    """Again if need be: Airflow may retry a task that is answered before its worker has ended."""
-    body = {"chosen_options": [option], "params_input": {}}
-
-    def has_ended():
-        state = states(run).get(task_id)
-        if state == "awaiting_input":
-            run.client.call("PATCH", f"{run.path}/taskInstances/{task_id}/-1/hitlDetails", body)
-        return state in ("success", "skipped", "failed")
-
+    """Airflow retries a task that is answered before its scheduler has seen the worker end."""
     question(run, task_id)
-    wait_until("the answer to be taken", has_ended)
+    (attempt,) = (task["try_number"] for task in run.tasks() if task["task_id"] == task_id)
+    wait_until("the worker to end", lambda: is_parked(run.client.scheduler_log, run, task_id, attempt))
+    body = {"chosen_options": [option], "params_input": {}}
+    run.client.call("PATCH", f"{run.path}/taskInstances/{task_id}/-1/hitlDetails", body)
+
+
+def is_parked(log, run: DagRun, task_id, attempt):
+    ended = re.escape(f"TaskInstance Finished: dag_id={run.dag_id}, task_id={task_id}, run_id={run.id},")
+    return re.search(rf"{ended}.* state=awaiting_input,.* try_number={attempt},", log.read_text())
 
 
 def clear(run: DagRun, *task_ids, downstream=True):
