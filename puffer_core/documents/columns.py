@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -19,6 +19,7 @@ class Columns(msgspec.Struct, frozen=True):
     text: str | tuple[str, ...] = "text"  # a single column is always a plain string, as format 1 stores it
     id: str | None = None
     quality: str | None = None
+    reads_prompts: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str):
@@ -46,6 +47,12 @@ class Columns(msgspec.Struct, frozen=True):
             *(("text", name) for name in self.texts),
             *((role, name) for role, name in others.items() if name is not None),
         ]
+
+
+class ColumnsWithPrompts(Columns, frozen=True):
+    """Makes a chat's system and developer messages part of its text, for finding a benchmark's items."""
+
+    reads_prompts: ClassVar[bool] = True
 
 
 class NoSuchColumnError(InputError):

@@ -91,7 +91,7 @@ class TabularFile(DocumentFile):
         if is_plain := len(parts) == 1 and not pa.types.is_nested(parts[0].type):
             texts = as_strings(parts[0])
         else:
-            texts, faults = joined(tree_of(parts))
+            texts, faults = joined(tree_of(parts), columns.reads_prompts)
             reasons = {
                 row: f"holds in {columns.texts[at]!r} what {NOT_A_DOCUMENT}" for row, at in faults.items()
             }

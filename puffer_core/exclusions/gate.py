@@ -8,12 +8,13 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from puffer_core.catalog.manifest import Exclusion, Manifest
 from puffer_core.catalog.marks import Marks, joined
 from puffer_core.catalog.sealed import MetadataCache
 from puffer_core.documents.arrays import strings
-from puffer_core.documents.columns import NoSuchColumnError
+from puffer_core.documents.columns import ColumnsWithPrompts, NoSuchColumnError
 from puffer_core.documents.files import Columns, DocumentFile
 from puffer_core.exclusions.lists import HashedList
 from puffer_core.exclusions.passages.index import PassageIndex
@@ -65,7 +66,7 @@ class Gate:
         self, file: DocumentFile, records: pa.Table, columns: Columns, lacking: set[str] | None = None
     ) -> Marks:
         """Marks from values, domains and benchmarks. Columns that `records` have leave `lacking`."""
-        found = [self._passages(file.extract(records, 0, columns, True).texts)] if self.benchmarks else []
+        found = [self._passages(scanned_texts(file, records, columns))] if self.benchmarks else []
         for name in {one.column for one in self._by_column if one.column}:
             if (values := file.column_of(records, name)) is not None:
                 found += [self._listed(one, values) for one in self._by_column if one.column == name]
@@ -176,6 +177,14 @@ def _strings_of_bad_row(row: pa.Table) -> tuple[list[str], bool]:
     # The text of a chat, or of several columns, is its long strings together.
     held.append("\n".join(text for text in held[1:] if len(text) >= _SHORTEST_TEXT))
     return held, any(end != '"' for _, end in literals)
+
+
+def scanned_texts(file: DocumentFile, records: pa.Table, columns: Columns) -> pa.Array:
+    """The texts in which items are looked for. A system prompt is published too, so it is included."""
+    with_prompts = ColumnsWithPrompts(columns.text, columns.id, columns.quality)
+    texts, _, _, problems = file.extract(records, 0, with_prompts, True)
+    # A prompt that is not UTF-8 makes no bad row, and must not hide the rest of its chat.
+    return pc.coalesce(texts, file.extract(records, 0, columns, True).texts) if problems else texts
 
 
 def _strings_in(array: pa.Array | pa.ChunkedArray) -> Iterator[str]:

@@ -20,6 +20,7 @@ from puffer_core.documents.files import open_documents
 from puffer_core.documents.grouping import STEP_BYTES
 from puffer_core.documents.rows import pick
 from puffer_core.errors import InputError
+from puffer_core.exclusions.gate import scanned_texts
 from puffer_core.reports.ledger import Ledger, Place
 from puffer_core.reports.results import Contained
 from puffer_core.threads import on_threads, usable_cores
@@ -141,13 +142,14 @@ class _FileTexts:
                     yield Text(note=_erased(live[erasing[0]]), caught_by=caught_by)
                     continue
                 texts, ids, _, _ = opened.extract(records, row, columns, True)
-                encoded = texts.view(_BYTES[texts.type])[0].as_py() or b""
-                text = Text.of(encoded.decode(errors="replace"), None if ids is None else ids[0].as_py())
-                contains = tuple(self._items_in(texts, encoded)) if caught_by else ()
+                text = Text.of(
+                    _encoded(texts).decode(errors="replace"), None if ids is None else ids[0].as_py()
+                )
+                contains = tuple(self._items_in(scanned_texts(opened, records, columns))) if caught_by else ()
                 yield text._replace(contains=contains, caught_by=caught_by)
 
-    def _items_in(self, texts: pa.Array, encoded: bytes) -> Iterator[Contained]:
-        gate = self._ledger.gate
+    def _items_in(self, texts: pa.Array) -> Iterator[Contained]:
+        gate, encoded = self._ledger.gate, _encoded(texts)
         found = zip(*(column[:MOST_ITEMS].tolist() for column in gate.passages_in(texts)), strict=True)
         for _, benchmark, item, share, start, stop in found:
             exclusion = gate.benchmarks[benchmark]
@@ -157,5 +159,6 @@ class _FileTexts:
             yield Contained(exclusion=exclusion.name, **place, share=share, passage=passage)
 
 
-# JSON can spell a lone surrogate, which Arrow's strings refuse to decode.
-_BYTES = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary()}
+def _encoded(texts: pa.Array) -> bytes:
+    """The first text. JSON can spell a lone surrogate, which Arrow's strings refuse to decode."""
+    return texts.view(pa.binary() if texts.type == pa.string() else pa.large_binary())[0].as_py() or b""

@@ -179,6 +179,42 @@ def test_an_excluded_document_is_still_a_witness(corpus, tmp_path):
     assert corpus.removals("b").to_table()["match_release"].to_pylist() == ["a"]
 
 
+@pytest.mark.parametrize("name", ["chats.jsonl", "chats.parquet"])
+def test_a_benchmark_is_found_in_a_system_prompt(name, tmp_path):
+    def chat(id, prompt, question):
+        return {
+            "id": id,
+            "text": [{"role": "system", "content": prompt}, {"role": "user", "content": question}],
+        }
+
+    def ingest(release, *rows):
+        (path := tmp_path / release / name).parent.mkdir()
+        if name.endswith(".parquet"):
+            pq.write_table(pa.Table.from_pylist(rows), path)
+        else:
+            path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return corpus.ingest(path, release=release)
+
+    corpus, item = Corpus(tmp_path / "corpus"), text("item", 30)
+    ingest("past", chat("p0", f"For example: {item}", text(1)), chat("p1", "Be brief.", text(2)))
+
+    assert corpus.exclude(name="quiz", passages=write(tmp_path, "quiz", [("q", item)])).excluded == 1
+    later = ingest("later", chat("l0", item, text(3)), chat("l1", "Be kind.", text(2)))
+
+    assert (later.excluded, later.removed_historical, later.kept) == (1, 1, 0)
+    assert [found.passage for found in corpus.explain("p0").documents[0].document.contains] == [item]
+    assert corpus.check().ok
+
+
+def test_a_system_prompt_that_is_not_utf8_hides_no_item(tmp_path):
+    item, corpus = text("item", 30), Corpus(tmp_path / "corpus")
+    chat = [{"role": "system", "content": b"\xff"}, {"role": "user", "content": item.encode()}]
+    pq.write_table(pa.table({"text": [chat]}), tmp_path / "chats.parquet")
+    corpus.ingest(tmp_path / "chats.parquet", release="chats")
+
+    assert corpus.exclude(name="quiz", passages=write(tmp_path, "quiz", [("q", item)])).excluded == 1
+
+
 def test_integer_ids_match_their_digits(tmp_path):
     corpus = Corpus(tmp_path / "corpus")
     corpus.ingest(write(tmp_path, "a", [(7, text(1))], [(-12, text(2)), (70, text(3))]), release="a")

@@ -20,13 +20,13 @@ class Joined(NamedTuple):
     faults: dict[int, int]  # for each bad row, the column that is neither text nor a conversation
 
 
-def joined(tree: Tree) -> Joined:
-    tree, walk = _walked(tree)
+def joined(tree: Tree, reads_prompts: bool) -> Joined:
+    tree, walk = _walked(tree, reads_prompts)
     for _ in range(MOST_ENCODINGS):
         at, strings = _values(tree, np.flatnonzero(walk.may_be_json))
         if not len(at) or ((inner := parsed(strings)).roots < 0).all():
             break
-        tree, walk = _walked(tree.with_values(at, inner))
+        tree, walk = _walked(tree.with_values(at, inner), reads_prompts)
     sealed = np.flatnonzero(walk.digests)
     sizes = np.maximum(walk.sizes - 1, 0)
     sizes[sealed] = walk.sizes[sealed] + SEAL_BYTES
@@ -38,13 +38,13 @@ def joined(tree: Tree) -> Joined:
     return Joined(from_offsets(pa.large_string(), offsets, out, sizes > 0), faults)
 
 
-def _walked(tree: Tree) -> tuple[Tree, Walk]:
+def _walked(tree: Tree, reads_prompts: bool) -> tuple[Tree, Walk]:
     # Parquet turns 1 into 1.0 where another row has a fraction, and JSON has many ways to spell each.
     at, numbers = _values(tree, np.flatnonzero(tree.nodes[:, KIND] == FLOAT))
     if len(at):
         tree = tree.with_values(at, tree_of([plain_numbers(numbers)]))
         tree.nodes[at, KIND] = INTEGER
-    walk = Walk.new(len(tree.nodes), *tree.roots.shape)
+    walk = Walk.new(len(tree.nodes), len(tree.roots), tree.roots.shape[1], reads_prompts)
     walk_rows(*tree, walk)
     return tree, walk
 

@@ -57,7 +57,7 @@ LINE_FEED = ord("\n")
 
 
 class Walk(NamedTuple):
-    """What `walk_rows` finds, then its scratch space."""
+    """What `walk_rows` finds, then its setting and its scratch space."""
 
     pieces: Integers  # the nodes that are text, row after row
     piece_ends: Integers  # (rows + 1)
@@ -65,12 +65,13 @@ class Walk(NamedTuple):
     digests: NDArray[np.uint64]  # (rows): of the attachments, or 0
     faults: Integers  # (rows): 1 more than a column that is neither text nor a conversation, or 0
     may_be_json: Mask  # (nodes): strings that should be parsed, and the tree then walked again
+    reads_prompts: bool  # whether system and developer messages are text
     todo: Integers  # a stack of nodes. Above NODE_BITS, what an object's members are sorted by
     contexts: Integers  # (nodes)
     members: Integers  # the node under each word, in the object last listed
 
     @classmethod
-    def new(cls, nodes: int, rows: int, columns: int) -> "Walk":
+    def new(cls, nodes: int, rows: int, columns: int, reads_prompts: bool) -> "Walk":
         return cls(
             np.empty(nodes * columns, np.int64),
             np.zeros(rows + 1, np.int64),
@@ -78,6 +79,7 @@ class Walk(NamedTuple):
             np.zeros(rows, np.uint64),
             np.zeros(rows, np.int64),
             np.zeros(nodes, np.bool_),
+            reads_prompts,
             np.empty(nodes, np.int64),
             np.empty(nodes, np.int64),
             np.empty(UNKNOWN + 1, np.int64),
@@ -175,7 +177,7 @@ def _open_object(data: Bytes, nodes: Integers, walk: Walk, top: int, node: int, 
     if place == IN_COLUMN and (filled & ROLE or (present & ROLE and not part)):
         role = _word_under(data, nodes, walk.members, filled & ROLE)
         if role & PROMPTS:
-            return top
+            return _push_members(walk, top, filled & SPOKEN if walk.reads_prompts else 0, IN_CONTENT)
         # Its words lie under a key that is not known, and would be lost in silence.
         if filled >> UNKNOWN and not present & (SPOKEN | CALLS | MEDIA):
             return NOT_TEXT

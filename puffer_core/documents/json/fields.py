@@ -59,7 +59,7 @@ class JsonFields:
         if texts == 1 and (kinds[:, 0] <= STRING).all():
             self.texts = self._scan.values(0, kinds[:, 0] == STRING)
             return
-        self.texts, faults = joined(self._scan.tree())
+        self.texts, faults = joined(self._scan.tree(), columns.reads_prompts)
         for row, field in faults.items():
             self._note_wrong_kind(
                 row, field, NOT_A_DOCUMENT if kinds[row, field] >= OBJECT else "is not text"
