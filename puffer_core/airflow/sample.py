@@ -1,5 +1,6 @@
 """Makes sample releases: invented articles, some of which are copied, edited or reformatted later."""
 
+import json
 import random
 import textwrap
 from pathlib import Path
@@ -46,6 +47,11 @@ _FOOTERS = (
     "Reprinted with permission.",
     "Comments are closed.",
 )
+_QUESTIONS = (
+    "A ferry carries 48 passengers on each of its 7 daily crossings. How many does it carry in a week?",
+    "Mira buys 3 lamps at 14 coins each and pays with a note worth 50. What change should she get back?",
+    "Two pumps drain a cellar in 6 hours. Working at the same rate, how long would five of them need?",
+)
 
 
 def write_samples(landing: Path, releases: int = 4, documents: int = 2000, files: int = 2) -> list[str]:
@@ -60,6 +66,22 @@ def write_samples(landing: Path, releases: int = 4, documents: int = 2000, files
         if not (landing / name).exists():
             _write_release(table, landing / name, files)
     return names
+
+
+def write_curated(folder: Path, crawl: Path, documents: int = 300) -> None:
+    """A small release that repeats articles of `crawl`. Its last ones quote the benchmark's questions."""
+    chance, crawled = random.Random(1), pq.read_table(crawl)["text"].to_pylist()
+    texts = chance.sample(crawled, documents - len(_QUESTIONS))
+    texts += [f"{_article(chance)} This week's puzzle: {question.upper()}" for question in _QUESTIONS]
+    if not folder.exists():
+        ids = [f"{folder.name}/{row}" for row in range(documents)]
+        _write_release(pa.table({"id": ids, "text": texts}), folder, 1)
+
+
+def write_benchmark(path: Path) -> None:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(json.dumps({"question": question}) + "\n" for question in _QUESTIONS))
 
 
 def _write_release(table: pa.Table, folder: Path, files: int) -> None:

@@ -37,7 +37,7 @@ def _embedded() -> None:
 
 @airflow.command()
 def demo(home: Home = DEFAULT_HOME) -> None:
-    """Run the ingest DAG on sample releases. It shows what was kept and removed."""
+    """Run the DAGs on sample releases. It shows ingests, a priority and a benchmark that is held out."""
     from puffer_core.airflow.demo import run_demo
 
     _say(*_demo_lines(run_demo(home, _say).status(), home))
@@ -70,9 +70,18 @@ def start(
 
 
 def _demo_lines(status: Status, home: Path) -> Iterator[str]:
-    header = ["release", "documents", "kept", "removed within it", "removed by history"]
+    header = [
+        "release",
+        "priority",
+        "documents",
+        "kept",
+        "removed within it",
+        "removed by others",
+        "excluded",
+    ]
     rows: list[list[str | int]] = [
-        [r.name, r.documents, r.kept, r.removed_internal, r.removed_historical] for r in status.releases
+        [r.name, r.priority, r.documents, r.kept, r.removed_internal, r.removed_historical, r.excluded]
+        for r in status.releases
     ]
     yield from ["", *table(header, rows), ""]
     yield f"Kept {status.kept:,} of {status.documents:,} documents, in {status.corpus}/data."

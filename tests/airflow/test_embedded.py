@@ -25,7 +25,7 @@ def test_one_home_has_one_airflow(airflow):
 def test_samples_never_go_into_a_users_own_landing_folder(tmp_path):
     (tmp_path / "puffer.toml").write_text("[corpora.web]\nurl = 'corpus'\nlanding = 'landing'")
 
-    assert prepare_samples(tmp_path) == []
+    assert not prepare_samples(tmp_path)
     with pytest.raises(UsageError, match="not the demo's"):
         run_demo(tmp_path, print)
     assert [path.name for path in tmp_path.iterdir()] == ["puffer.toml"]
