@@ -96,8 +96,12 @@ class Corpus:
     """A corpus at a path or an fsspec URL. `create`, or the first ingest, makes it.
 
     `rule`, `keep_removed`, `fanout` and `newest_wins` are fixed then; naming others later is an error.
-    Inputs are read with `input_storage_options`, or else with `storage_options`.
-    `progress` is called with a stage's name, how much is done, and the total if it is known.
+    `storage_options` go to fsspec. Inputs are read with `input_storage_options`, or else with those.
+    `cache_dir` is a local folder that keeps up to `cache_size` of a remote index.
+    `progress` is called with a stage's name, how much is done, and the total or else `None`.
+
+    Two keywords recur in the methods. `runner` shares the stages among machines, as `SparkRunner(spark)`
+    does. `run_id` names a scheduler's run, which then commits at most once however often it is started.
     """
 
     def __init__(
@@ -135,16 +139,22 @@ class Corpus:
         return ensure_corpus(self.session(), self.expected)
 
     def exists(self) -> bool:
+        """Whether the corpus has been created."""
         return self.session().log.exists()
 
     @property
     def rule(self) -> Rule:
+        """The rule in force, or the one that the corpus will be created with."""
         head = self.session().log.find_head()
         return head.settings.rule if head else self.expected.rule or Rule()
 
     @_taking(IngestOptions)
     def ingest(self, options: IngestOptions) -> IngestReport:
-        """Deduplicate a release against itself and all before it, and publish the rows that it keeps."""
+        """Deduplicate a release against itself and all before it, and publish the rows that it keeps.
+
+        `quality_function` scores a list of texts, in place of `quality_column`. With `dry_run`, `output` is
+        a new folder for the removal list and a report.
+        """
         from puffer_core.operations.ingest import Ingest
 
         if options.device == "gpu" and not options.runner:
@@ -160,7 +170,7 @@ class Corpus:
 
     @_taking(KeysOptions)
     def ingest_keys(self, options: KeysOptions) -> IngestReport:
-        """Take in band keys computed elsewhere: (documents, bands) uint64, or an iterable of such batches."""
+        """Take in band `keys` computed elsewhere: (documents, bands) uint64, or an iterable of those."""
         from puffer_core.operations.ingest import IngestKeys
 
         return _changed(IngestKeys(self.session(), options, self.expected))
@@ -191,11 +201,14 @@ class Corpus:
         return take_snapshot(self.session(), options)
 
     def files(self, snapshot: str | None = None) -> list[str]:
-        """The URLs of the files that hold kept rows, in the order of the corpus."""
+        """The URLs of the files that hold kept rows, live or of a `snapshot`, in the order of the corpus."""
         return [f"{self.url}/{file.blob.path}" for file in self._listed(self.session(), snapshot)]
 
     def dataset(self, snapshot: str | None = None) -> "pyarrow.dataset.Dataset":
-        """The kept rows of Parquet and Arrow files, with a `release` column and every column of any file."""
+        """The kept rows of Parquet and Arrow files, live or of a `snapshot`, as one table.
+
+        It has every column of any file, and `release`.
+        """
         from puffer_core.reports.dataset import dataset_of
 
         session = self.session()
@@ -216,7 +229,7 @@ class Corpus:
         return driver.run(Labels(self.session(), options), options.runner)
 
     def removals(self, release: str) -> "pyarrow.dataset.Dataset":
-        """One row for each removed document, with its witness."""
+        """One row for each removed document of a `release`, with its witness."""
         import pyarrow.dataset
 
         from puffer_core.catalog.removals import schema_of
@@ -250,11 +263,12 @@ class Corpus:
         return report(self.session(), options)
 
     def provenance(self, release: str) -> ReleaseRecord:
-        """A release's stored record: each input with its digest, the device, the code version and the run."""
+        """The record of a `release`: its inputs' digests, the device, the code version and the run."""
         session = self.session()
         return session.on_head(lambda head: session.record(head.require(release).record))
 
     def status(self, *, full_history: bool = False) -> Status:
+        """The releases, exclusions and snapshots, and the last commits, or all with `full_history`."""
         session = self.session()
 
         def describe(head: Manifest) -> Status:
@@ -283,10 +297,11 @@ class Corpus:
         return session.on_head(describe)
 
     def protect(self, release: str) -> None:
-        """Keep a release's segment out of compaction, so that withdrawing it splits nothing."""
+        """Keep the segment of a `release` out of compaction, so that withdrawing it splits nothing."""
         protect(self.session(), release, True)
 
     def unprotect(self, release: str) -> None:
+        """Let the segment of a `release` be merged again."""
         protect(self.session(), release, False)
 
     @_taking(CompactOptions)
@@ -312,7 +327,10 @@ class Corpus:
 
     @_taking(RepairOptions)
     def repair(self, options: RepairOptions) -> RepairReport:
-        """Finish whatever is unfinished, and rebuild whatever is damaged."""
+        """Finish whatever is unfinished, and rebuild whatever is damaged.
+
+        A release that was ingested with a `quality_function` is rebuilt only with the same one.
+        """
         from puffer_core.operations.repair import repair
 
         return repair(self.uncached_session, options)

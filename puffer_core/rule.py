@@ -98,13 +98,14 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
     @classmethod
     def preset(cls, name: str) -> Rule:
+        """The preset of this `name`, such as `fineweb`."""
         return cls.from_options(preset=name)
 
     @classmethod
     def from_options(
         cls, /, preset: str | None = None, threshold: float | None = None, **fields: Any
     ) -> Rule:
-        """A preset, changed by a similarity threshold and by single fields."""
+        """A `preset`, changed by a similarity `threshold` and by single `fields`."""
         name = "default" if preset is None else preset
         _require_choice("preset", name, tuple(PRESETS))
         for field in fields:
@@ -159,7 +160,7 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         return self._by_chance + similarity * (self.hashes - self._by_chance)
 
     def match_chance(self, similarity: float) -> float:
-        """The chance that two documents match, from their Jaccard similarity (for SimHash, their cosine)."""
+        """The chance that two documents match, from their Jaccard `similarity`, or cosine for SimHash."""
         _require_share("similarity", similarity, 0)
         return (simhash_chance if self.method == "simhash" else minhash_chance)(self, similarity)
 
@@ -176,6 +177,7 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         ]
 
     def describe(self) -> str:
+        """The rule in one line of words."""
         unit = "character" if self.shingle == "char" else self.shingle
         shingles = f"{self.shingle_size}-{unit} shingles" + (f" ({self.tokenizer})" if self.tokenizer else "")
         chains = ", with chains" if self.chains and self.verifies else ""
@@ -191,7 +193,7 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         return None if self.tokenizer is None else fetch_tokenizer_json(self.tokenizer)
 
     def band_keys(self, texts: Texts) -> NDArray[np.uint64]:
-        """(documents, bands) keys, computed on the calling thread. A text with no keys gets zeros."""
+        """(documents, bands) keys of `texts`, computed on the calling thread. A blank text gets zeros."""
         return band_keys(self, texts, self.tokenizer_json())
 
     @property

@@ -1,16 +1,9 @@
 """The manual's examples run and print what it says, its references are complete, and its links resolve.
 
-Every block names its kind:
-
-    sh, python                    must succeed
-    console, pycon                must also print what they show, where `...` stands for any text
-    toml, http                    a config file that must load; a request that its DAG's form must accept
-    sh not-run, python not-run    need a GPU, a cluster, a download or minutes; what they name must exist
-    text, mermaid                 are not code
-
-Each section starts in a new folder, with the corpus of the first run, or what `make run` leaves in .demo.
+CONTRIBUTING.md says what each kind of block means, and the state in which a section starts.
 """
 
+import inspect
 import json
 import os
 import re
@@ -18,12 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from puffer_core import Corpus, ExcludeReport, IngestReport, WithdrawReport
+import puffer_core
+from docs import make_reference
+from puffer_core import Corpus, ExcludeReport, IngestReport, WithdrawReport, errors, results
 from puffer_core.airflow import demo, embedded
 from puffer_core.airflow.config import Config, CorpusConfig
 from puffer_core.catalog import manifest, records, snapshots
 from puffer_core.index import layout
-from puffer_core.options import ExcludeOptions, IngestOptions, WithdrawOptions, options_of
+from puffer_core.reports import results as report_results
 from tests.support.examples import CHECKS, RUNNERS
 
 ROOT = Path(__file__).parents[1]
@@ -57,6 +52,21 @@ def new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def repeat_the_demo_without_airflow():
+    demo.prepare_samples(Path(".demo"))
+    corpus, landing = Corpus(".demo/corpus"), Path(".demo/landing")
+    reports = [corpus.ingest(landing / form["release"], **form) for form in demo.INGESTS]
+    lists = [landing / path for path in demo.EXCLUSION["passages"]]
+    return reports, corpus.exclude(**demo.EXCLUSION | {"passages": lists})
+
+
+def test_the_demo_shows_a_priority_and_an_exclusion():
+    ingests, exclusion = repeat_the_demo_without_airflow()
+
+    assert [report.displaced > 100 for report in ingests] == [False, False, False, True]
+    assert exclusion.excluded_by_release == {"curated": 3}
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_every_block_names_its_kind(page):
     kinds = [*RUNNERS, *CHECKS, "text", "mermaid"]
@@ -79,8 +89,7 @@ def test_examples_do_what_the_manual_says(section, request, monkeypatch):
         monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3.key)
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", s3.secret)
     if ".demo/" in all_code:
-        for name in demo.prepare_samples(Path(".demo"))[:-1]:
-            Corpus(".demo/corpus").ingest(f".demo/landing/{name}", release=name)
+        repeat_the_demo_without_airflow()
     elif section != START:
         blocks = EXAMPLES[START] + blocks
     for kind, code in blocks:
@@ -98,17 +107,30 @@ def test_the_bundles_are_those_of_the_embedded_airflow():
     assert sorted(json.loads(listed), key=str) == sorted(embedded.BUNDLES, key=str)
 
 
-@pytest.mark.parametrize(
-    ("page", "kind"),
-    [
-        ("docs/first-run.md", IngestOptions),
-        ("docs/withdrawing.md", WithdrawOptions),
-        ("docs/exclusions.md", ExcludeOptions),
-    ],
-)
-def test_every_option_is_named(page, kind):
-    flags = set(re.findall(r"--(?:no-)?([a-z-]+)", read(page) + read("docs/first-run.md")))
-    assert {option.name.replace("_", "-") for option in options_of(kind)} - {"inputs"} <= flags
+def test_the_reference_is_current():
+    assert read("docs/python.md") == make_reference.page(), "Run `python -m docs.make_reference`."
+
+
+def test_the_reference_describes_every_argument():
+    (shared, *entries) = re.split("^### ", make_reference.page(), flags=re.MULTILINE)
+    described = {entry.split()[0]: set(re.findall(r"`(\w+)`", shared + entry)) for entry in entries}
+    for name, method in make_reference.corpus_methods().items():
+        if callable(method):
+            assert inspect.signature(method).parameters.keys() - {"self"} <= described[f"Corpus.{name}"]
+
+
+@pytest.mark.parametrize("module", [errors, results, report_results])
+def test_every_result_and_error_is_exported(module):
+    defined = {
+        name
+        for name, kind in inspect.getmembers(module, inspect.isclass)
+        if kind.__module__ == module.__name__
+    }
+    assert defined <= set(puffer_core.__all__)
+
+
+def test_the_readme_leads_to_every_page():
+    assert {*PAGES} - {"README.md"} <= set(re.findall(r"\]\(([^)#]+)", read("README.md")))
 
 
 @pytest.mark.parametrize(

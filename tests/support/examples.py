@@ -10,7 +10,7 @@ import shlex
 import subprocess
 import sys
 import tomllib
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
@@ -53,15 +53,20 @@ def python(code):
 def console(transcript):
     for exchange in re.split(r"^\$ ", transcript, flags=re.MULTILINE)[1:]:
         command, _, shown = exchange.partition("\n")
-        printed = puffer(command) if command.startswith("puffer ") else bash(command)
+        printed = puffer(command, shown) if command.startswith("puffer ") else bash(command)
         assert doctest.OutputChecker().check_output(shown, printed, LOOSELY), f"$ {command}\n{printed}"
 
 
-def puffer(command):
+def puffer(command, shown):
     """In this process, which spares importing the engine for every line."""
-    printed, arguments = io.StringIO(), patch.object(sys, "argv", shlex.split(command))
-    with arguments, redirect_stdout(printed), redirect_stderr(printed), suppress(SystemExit):
-        main()
+    printed, arguments, status = io.StringIO(), patch.object(sys, "argv", shlex.split(command)), 0
+    with arguments, redirect_stdout(printed), redirect_stderr(printed):
+        try:
+            main()
+        except SystemExit as ending:
+            status = ending.code
+    # Otherwise a `...` would pass for a failure.
+    assert not status or re.search("Error:|problem", shown), f"$ {command}\n{printed.getvalue()}"
     return printed.getvalue()
 
 
