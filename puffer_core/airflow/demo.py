@@ -53,7 +53,7 @@ def prepare_samples(home: Path) -> bool:
 def run_demo(home: Path, say: Callable[[str], None]) -> Corpus:
     if not prepare_samples(home):
         raise UsageError(f"{home / CONFIG_NAME} is not the demo's. Choose another folder with --home.")
-    say("Starting Airflow. The first run also compiles the kernels, which takes a minute or so.")
+    say("Starting Airflow. That takes a minute or so the first time.")
     with EmbeddedAirflow(home) as airflow:
         for form in INGESTS:
             report = _run(airflow, INGEST_DAG, form["release"], form).result("publish")
