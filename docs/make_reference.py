@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 import msgspec
 
 import puffer_core
-from puffer_core import Corpus, Rule, SparkRunner
+from puffer_core import Corpus, ProcessRunner, Rule, SparkRunner
 from puffer_core.options import Option, options_of
 
 PAGE = Path(__file__).with_name("python.md")
@@ -115,7 +115,9 @@ def paragraphs() -> Iterator[str]:
     yield from ["## Rule", inspect.getdoc(Rule) or "", RULE_FIELDS]
     for name in RULE_METHODS:
         yield from entry(f"Rule.{name}", getattr(Rule, name), [])
-    yield from ["## SparkRunner", signature("SparkRunner", SparkRunner), summary(SparkRunner)]
+    yield "## Runners"
+    for runner in (ProcessRunner, SparkRunner):
+        yield from entry(runner.__name__, runner, [])
 
     results = [kind for kind in exported(msgspec.Struct) if kind is not Rule and kind.__struct_fields__]
     rows = ([f"`{kind.__name__}`", f"{summary(kind)} Has {fields(kind)}.".strip()] for kind in results)

@@ -100,8 +100,8 @@ class Corpus:
     `cache_dir` is a local folder that keeps up to `cache_size` of a remote index.
     `progress` is called with a stage's name, how much is done, and the total or else `None`.
 
-    Two keywords recur in the methods. `runner` shares the stages among machines, as `SparkRunner(spark)`
-    does. `run_id` names a scheduler's run, which then commits at most once however often it is started.
+    Two keywords recur in the methods. `runner` shares the stages among processes or machines, where
+    `None` keeps them on threads. `run_id` names a scheduler's run, which then commits at most once.
     """
 
     def __init__(
