@@ -1,5 +1,6 @@
 """Writes one file's rows to where their fates send them. No row reaches `data/` by any other way."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -24,6 +25,8 @@ from puffer_core.threads import in_order
 
 Numbered = tuple[pa.Table, Indices]  # records, and the row of each in the input file
 
+_log = logging.getLogger("puffer_core")
+
 
 class Rewriter:
     """Stages the published file, the reserve and the quarantine of `file`, each with its rows of `wanted`.
@@ -35,6 +38,7 @@ class Rewriter:
         self._job, self._file, self._columns = job, file, columns
         self._batch_bytes = job.budget.text_bytes(8 << 20)
         self.wanted, self.marks = wanted, list[Marks]()
+        self._unseen_columns = {one.column for one in job.gate.exclusions if one.column and file.rows}
 
     def from_input(self, source: SourceFile) -> FileRecord:
         sources, outputs = self._job.session.sources, (PUBLISHED, RESERVE, QUARANTINE)
@@ -49,6 +53,7 @@ class Rewriter:
             check()
             raise
         check()
+        self._warn_of_unseen_columns()
         return written
 
     def from_corpus(self, paths: dict[int, str], stored: Placement, outputs: Iterable[int]) -> FileRecord:
@@ -61,6 +66,19 @@ class Rewriter:
                 for file, place in zip(files, paths, strict=True)
             ]
             return self._write(files[0], _woven(streams) if streams[1:] else streams[0], outputs)
+
+    def _warn_of_unseen_columns(self) -> None:
+        """A source that renames its column would otherwise get past an opt-out in silence."""
+        warned = self._job.once(_exclusions_warned_of)
+        for one in self._job.gate.exclusions:
+            if one.column in self._unseen_columns and one.name not in warned:
+                warned.add(one.name)
+                _log.warning(
+                    "The exclusion %r catches nothing in files without the column %r, such as %r.",
+                    one.name,
+                    one.column,
+                    self._file.path,
+                )
 
     def _records(self, file: DocumentFile) -> Iterator[pa.Table]:
         return file.records(self._batch_bytes, workers=self._job.crew)
@@ -109,7 +127,7 @@ class Rewriter:
         (records, numbers), gate = batch, self._job.gate
         if gate.exclusions:
             is_bad = self.wanted.rows[numbers] == QUARANTINE
-            found = [gate.judge(file, records, self._columns).moved(numbers)]
+            found = [gate.judge(file, records, self._columns, self._unseen_columns).moved(numbers)]
             found += (
                 [gate.judge_bad_rows(select(records, is_bad)).moved(numbers[is_bad])] if is_bad.any() else []
             )
@@ -118,6 +136,10 @@ class Rewriter:
         places = self.wanted.rows[numbers]
         counts = np.bincount(places, minlength=QUARANTINE + 1).tolist()
         return {place: select(records, places == place) for place in outputs if counts[place]}
+
+
+def _exclusions_warned_of(_: ChangeJob[Any]) -> set[str]:
+    return set()
 
 
 def _woven(streams: list[Iterator[Numbered]]) -> Iterator[Numbered]:

@@ -215,6 +215,17 @@ def test_a_system_prompt_that_is_not_utf8_hides_no_item(tmp_path):
     assert corpus.exclude(name="quiz", passages=write(tmp_path, "quiz", [("q", item)])).excluded == 1
 
 
+def test_a_later_release_without_the_column_of_an_opt_out_is_warned_of(corpus, tmp_path, caplog):
+    corpus.exclude(name="sites", domains=listed(tmp_path, "example.com"), column="url")
+    corpus.ingest(write(tmp_path, "same", [("s0", text(5))], [("s1", text(6))]), release="same")
+    assert "sites" not in caplog.text
+
+    (tmp_path / "renamed.jsonl").write_text(json.dumps({"link": SITE, "text": text(7)}))
+    corpus.ingest(tmp_path / "renamed.jsonl", release="renamed")
+
+    assert "'sites' catches nothing in files without the column 'url', such as 'renamed.jsonl'" in caplog.text
+
+
 def test_integer_ids_match_their_digits(tmp_path):
     corpus = Corpus(tmp_path / "corpus")
     corpus.ingest(write(tmp_path, "a", [(7, text(1))], [(-12, text(2)), (70, text(3))]), release="a")
