@@ -90,11 +90,15 @@ def entry(name: str, member: Any, options: list[Option]) -> Iterator[str]:
 
 
 def fields(kind: Any) -> str:
-    """The class's own, each with the comment that stands beside it."""
+    """Each with the comment that stands beside it. Those of an exported base are only referred to."""
     found = re.findall(r"^    (\w+): [^#\n]*(?:# (.*))?$", inspect.getsource(kind), re.MULTILINE)
     own = [f"`{name}`" + (f" ({comment})" if comment else "") for name, comment in found]
-    inherited = [f"those of `{base.__name__}`" for base in kind.__bases__ if base.__struct_fields__]
-    return ", ".join(inherited + own)
+    inherited = [
+        f"those of `{base.__name__}`" if base.__name__ in puffer_core.__all__ else fields(base)
+        for base in kind.__bases__
+        if base.__struct_fields__
+    ]
+    return ", ".join(own + inherited)
 
 
 def summary(kind: type) -> str:
@@ -120,8 +124,8 @@ def paragraphs() -> Iterator[str]:
         yield from entry(runner.__name__, runner, [])
 
     results = [kind for kind in exported(msgspec.Struct) if kind is not Rule and kind.__struct_fields__]
-    rows = ([f"`{kind.__name__}`", f"{summary(kind)} Has {fields(kind)}.".strip()] for kind in results)
-    yield from ["## Results", RESULTS, table(["type", "fields"], rows)]
+    rows = ([f"`{kind.__name__}`", summary(kind), fields(kind)] for kind in results)
+    yield from ["## Results", RESULTS, table(["type", "is", "fields"], rows)]
 
     rows = (
         [f"`{kind.__name__}`", ", ".join(f"`{base.__name__}`" for base in kind.__bases__), summary(kind)]

@@ -121,12 +121,11 @@ def test_the_reference_describes_every_argument():
 
 @pytest.mark.parametrize("module", [errors, results, report_results])
 def test_every_result_and_error_is_exported(module):
-    defined = {
-        name
-        for name, kind in inspect.getmembers(module, inspect.isclass)
-        if kind.__module__ == module.__name__
+    classes = [kind for _, kind in inspect.getmembers(module, inspect.isclass)]
+    final = {
+        kind.__name__ for kind in classes if kind.__module__ == module.__name__ and not kind.__subclasses__()
     }
-    assert defined <= set(puffer_core.__all__)
+    assert final <= set(puffer_core.__all__)
 
 
 def test_the_readme_leads_to_every_page():
