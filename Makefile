@@ -7,7 +7,7 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 
 .PHONY: run ui test test-airflow test-lowest test-thorough lint bench gpu lock
 
-run: .venv/with-airflow  ## Run the ingest DAG on sample releases, on an embedded Airflow
+run: .venv/with-airflow  ## Sample ingests, a priority and an exclusion, on an embedded Airflow
 	$(BIN)/puffer airflow demo --home .demo
 
 ui: .venv/with-airflow  ## Start the Airflow UI on loopback, and print its login

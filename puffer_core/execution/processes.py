@@ -20,7 +20,10 @@ LEAST_INPUT = 2 << 30  # with less, threads have finished by the time processes 
 
 
 class ProcessRunner:
-    """Use it in a `with` block, under `if __name__ == "__main__":`. Each process gets the whole `memory`."""
+    """Runs the stages in processes on this machine. Each gets the whole `memory`.
+
+    Use it in a `with` block, under `if __name__ == "__main__":`.
+    """
 
     def __init__(self, processes: int, threads: int | None = None) -> None:
         if processes < 1:

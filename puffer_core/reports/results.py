@@ -22,6 +22,8 @@ class Contained(Report, frozen=True, kw_only=True):
 
 
 class Document(Report, frozen=True, kw_only=True):
+    """A row of a release: where it lies, its fate, and its text if that is at hand."""
+
     release: str
     file: str
     row: int
@@ -45,12 +47,16 @@ class Edit(Report, frozen=True, kw_only=True):
 
 
 class Passage(Report, frozen=True, kw_only=True):
+    """A part of a diff with changes in it."""
+
     skipped: int  # words that both texts have between the last passage and this one
     skipped_text: str | None = None  # those words, where there is room
     edits: list[Edit]
 
 
 class Diff(Report, frozen=True, kw_only=True):
+    """How two texts differ, word by word."""
+
     passages: list[Passage]
     changes: int  # in the words that were compared, whether shown or not
     skipped: int  # words that both texts have after the last passage
@@ -69,11 +75,15 @@ class Match(Report, frozen=True, kw_only=True):
 
 
 class Pair(Report, frozen=True, kw_only=True):
+    """A removed document and its witness."""
+
     document: Document
     witness: Match
 
 
 class Trace(Report, frozen=True, kw_only=True):
+    """Why a document was kept or removed."""
+
     document: Document
     witness: Match | None
     chain: list[Match]  # on from a removed witness to the kept copy, each compared with `document`
@@ -81,6 +91,8 @@ class Trace(Report, frozen=True, kw_only=True):
 
 
 class Explanation(Report, frozen=True, kw_only=True):
+    """What `Corpus.explain` found."""
+
     corpus: str
     manifest_version: int
     measure: str
@@ -92,12 +104,16 @@ class Explanation(Report, frozen=True, kw_only=True):
 
 
 class Repeats(Report, frozen=True, kw_only=True):
+    """How many documents one release lost to another, or to itself."""
+
     release: str
     witness_release: str
     removed: int
 
 
 class Tier(Report, frozen=True, kw_only=True):
+    """The index's segments of one level."""
+
     level: int
     segments: list[int]  # the documents of each
 
@@ -132,6 +148,8 @@ class Overview(Report, frozen=True, kw_only=True):
 
 
 class Cluster(Report, frozen=True, kw_only=True):
+    """A document that many removals lead to."""
+
     kept: Document
     removed: int  # documents whose chain of witnesses ends at `kept`
     example: Document  # one of them, without its text
@@ -151,6 +169,8 @@ class Audit(Report, frozen=True, kw_only=True):
 
 
 class ChangedFile(Report, frozen=True, kw_only=True):
+    """A published file that is new, changed or gone."""
+
     release: str
     file: str
     url: str  # of its latest bytes
@@ -158,6 +178,8 @@ class ChangedFile(Report, frozen=True, kw_only=True):
 
 
 class Changes(Report, frozen=True, kw_only=True):
+    """How the published files differ from a snapshot's."""
+
     since: str
     until: str | None
     manifest_version: int
@@ -169,6 +191,8 @@ class Changes(Report, frozen=True, kw_only=True):
 
 
 class LabelsReport(Report, frozen=True, kw_only=True):
+    """What `Corpus.labels` wrote."""
+
     output: str
     files: int
     documents: int
@@ -178,5 +202,7 @@ class LabelsReport(Report, frozen=True, kw_only=True):
 
 
 class CorpusReport(Report, frozen=True, kw_only=True):
+    """The figures of `Corpus.report`."""
+
     overview: Overview
     audit: Audit
