@@ -13,7 +13,7 @@ class Sizes:
     group_bytes: int = 8 << 20  # of an output file, encoded and compressed together
     one_shard_entries: int = 1 << 20  # up to here, all bands of a segment share one file
     shard_entries: int = 1 << 24  # of one band, in each file of a larger segment
-    spill_shard_rows: int = 1 << 22  # of what one stage spilled, for one shard of the next
+    spill_shard_rows: int = 1 << 21  # of what one stage spilled, for one shard of the next
     window_bytes: int = 8 << 20  # in one read of an index
     fewest_copies: int = 8  # of one text, to list them; fewer cost less as candidates than one more file
     cluster_block: int = 1 << 22  # documents whose clusters a report counts at once

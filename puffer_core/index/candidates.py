@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from puffer_core.arrays import Array, Indices, Mask, expand, records, starts_of_runs
+from puffer_core.arrays import Array, Indices, Keys, Mask, expand, records, starts_of_runs
 from puffer_core.index.layout import is_verified
 from puffer_core.index.numbering import Numbering
 from puffer_core.index.order import Order
+from puffer_core.index.sorting import sorting_order
 from puffer_core.rule import Rule
 
 # Asks for a document's signature to be sent to `target`: a later document, or from FIRST_GROUP up a group.
@@ -23,6 +24,7 @@ PLACE_BITS = 24  # for a release's place in the order
 
 _MOST_ASKERS = 1 << 14  # in one group
 _USUAL_LIMIT = 4096
+_ODD_FACTOR = np.uint64(0xD6E8FEB86659FD93)
 
 Emit = Callable[[Indices, Array], None]  # takes documents, and a value for each
 
@@ -84,23 +86,43 @@ def emit_candidates(rule: Rule, band: int, questions: Questions, effort: int, em
     paired = np.where(is_grouped, 0, depths)
     emit(holders[expand(start, paired)], records(CANDIDATE, target=askers.repeat(paired)))
     if is_large.any():
-        _emit_groups(
-            askers[is_grouped], start[is_grouped], depths[is_grouped], holders, 2 * limit * effort, emit
-        )
+        grouped = Questions(askers[is_grouped], start[is_grouped], stop[is_grouped], holders)
+        _emit_groups(grouped, band, limit, 2 * limit * effort, emit)
 
 
-def _emit_groups(
-    askers: Indices, start: Indices, depths: Indices, holders: Indices, most_holders: int, emit: Emit
-) -> None:
-    begins = starts_of_runs(start)
+def _emit_groups(questions: Questions, band: int, limit: int, most_holders: int, emit: Emit) -> None:
+    """A group is named by a hash of its members, so one that several bands find is compared only once."""
+    askers, start, stop, holders = questions
+    begins, depths = starts_of_runs(start), stop - start
     begins[::_MOST_ASKERS] = True
     firsts = np.flatnonzero(begins)
-    # Random, so that the groups of all shards differ, and spread evenly over the shards that verify them.
-    groups = np.random.default_rng().integers(FIRST_GROUP, 2**64 - 1, len(firsts), np.uint64)
-    emit(askers, records(CANDIDATE, target=groups[begins.cumsum() - 1], slot=~depths))
-    counts = np.minimum(np.maximum.reduceat(depths, firsts), most_holders)
+    deepest = np.maximum.reduceat(depths, firsts)
+    counts = np.minimum(deepest, most_holders)
     slots = expand(np.zeros_like(counts), counts)
-    emit(
-        holders[slots + start[firsts].repeat(counts)],
-        records(CANDIDATE, target=groups.repeat(counts), slot=slots),
-    )
+    sent = holders[slots + start[firsts].repeat(counts)]
+    groups = np.add.reduceat(_hashed(askers, ~depths), firsts)
+    groups += np.add.reduceat(_hashed(sent, slots), counts.cumsum() - counts)
+    # Crowded keys are counted by their groups, so those of different bands stay apart.
+    groups += _hashed(band * (deepest > limit), deepest)
+    groups |= np.uint64(FIRST_GROUP)
+    emit(askers, records(CANDIDATE, target=groups[begins.cumsum() - 1], slot=~depths))
+    emit(sent, records(CANDIDATE, target=groups.repeat(counts), slot=slots))
+
+
+def _hashed(numbers: Indices, slots: Indices) -> Keys:
+    mixed = numbers.astype(np.uint64)
+    for added in (1, slots.astype(np.uint64), 1):
+        mixed = (mixed + added) * _ODD_FACTOR
+        mixed ^= mixed >> np.uint64(32)
+    return mixed
+
+
+def distinct_candidates(numbers: Indices, candidates: Array) -> tuple[Indices, Indices]:
+    """The rows of pairs and the rows of groups, each once though most bands name it. `numbers` are sorted."""
+    targets = np.ascontiguousarray(candidates["target"])
+    # A document can be in one group twice: as a holder, and as an asker.
+    roles = targets ^ ((candidates["slot"] < 0) & (targets >= FIRST_GROUP))
+    rows = sorting_order(roles)
+    rows = rows[starts_of_runs(roles[rows]) | starts_of_runs(numbers[rows])]
+    is_pair = targets[rows] < FIRST_GROUP
+    return rows[is_pair], rows[~is_pair]

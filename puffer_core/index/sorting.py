@@ -21,7 +21,7 @@ def sort_entries(keys: Keys, values: Array) -> tuple[Keys, Array]:
 
 
 def sorting_order(numbers: Array) -> Indices:
-    """A stable `argsort` of 64-bit integers that are not negative."""
+    """A stable `argsort` of 64-bit integers, taken as unsigned."""
     return sort_entries(numbers.view(np.uint64), np.arange(len(numbers), dtype=np.uint32))[1].astype(np.int64)
 
 

@@ -11,10 +11,9 @@ import numpy as np
 
 from puffer_core.arrays import gathered, records, starts_of_runs
 from puffer_core.execution.job import Stage
-from puffer_core.index.candidates import CANDIDATE, FIRST_GROUP
+from puffer_core.index.candidates import CANDIDATE, distinct_candidates
 from puffer_core.index.layout import Part
 from puffer_core.index.matches import shipment_type
-from puffer_core.index.sorting import sorting_order
 from puffer_core.index.table import Entries
 from puffer_core.stages.change import ChangeJob
 from puffer_core.stages.spill import Spill, read_spilled, spans_of
@@ -34,22 +33,16 @@ def fetch_signatures(job: ChangeJob[Any], shard: int, threads: int) -> Fetched:
     def ship(batch: Entries) -> None:
         numbers, starts = batch.keys.view(np.int64), starts_of_runs(batch.keys)
         stored, row_of = job.reader.load(numbers[starts]), starts.cumsum() - 1
-        targets = np.ascontiguousarray(batch.values["target"])
-        paired = np.flatnonzero(targets < FIRST_GROUP)
-        # Most bands have named the same pair.
-        codes = row_of[paired] * job.reader.numbering.documents + targets[paired].view(np.int64)
-        order = sorting_order(codes)
-        paired = paired[order[starts_of_runs(codes[order])]]
-        for spill, rows in ((pairs, paired), (groups, np.flatnonzero(targets >= FIRST_GROUP))):
+        for spill, rows in zip((pairs, groups), distinct_candidates(numbers, batch.values), strict=True):
             for some in (rows[first : first + at_once] for first in range(0, len(rows), at_once)):
-                fields = {"number": numbers[some], "slot": gathered(batch.values, some)["slot"]}
-                fields |= {
-                    "rank": stored.ranks[row_of[some]],
-                    "signature": stored.signatures.take(row_of[some], 0),
-                }
-                spill.add(targets[some], records(kind, **fields))
+                named, row = gathered(batch.values, some), row_of[some]
+                fields = {"rank": stored.ranks[row], "signature": stored.signatures.take(row, 0)}
+                shipment = records(kind, number=numbers[some], slot=named["slot"], **fields)
+                spill.add(np.ascontiguousarray(named["target"]), shipment)
 
-    for _ in in_order(ship, read_spilled(job, candidates, CANDIDATE, spans[shard], at_once), threads):
+    # At worst, every candidate has a signature of its own.
+    batch_rows = job.budget.items(4 * CANDIDATE.itemsize + 2 * kind.itemsize, 1 << 21)
+    for _ in in_order(ship, read_spilled(job, candidates, CANDIDATE, spans[shard], batch_rows), threads):
         pass
     job.session.monitor.advance(FETCH.name, 1, len(spans))
     return Fetched(pairs.flush(), groups.flush())

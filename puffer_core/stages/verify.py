@@ -45,7 +45,11 @@ def verify(job: ChangeJob[Any], shard: int, threads: int) -> Verified:
 def _shards(job: ChangeJob[Any]) -> list[tuple[list[Part], Span]]:
     pairs = [part for fetched in job.outputs(FETCH) for part in fetched.pairs]
     groups = [part for fetched in job.outputs(FETCH) for part in fetched.groups]
-    return [(parts, span) for parts in (pairs, groups) for span in spans_of(parts)]
+    return [
+        (parts, span)
+        for parts in (pairs, groups)
+        for span in spans_of(parts, shipment_type(job.rule).itemsize)
+    ]
 
 
 VERIFY = Stage("verify", Verified, lambda job: len(_shards(job)), verify)
