@@ -33,7 +33,7 @@ def own_peak_megabytes() -> int:
 
 
 def command_with_peak(*arguments: object) -> tuple[Timing, int]:
-    """Runs `puffer`. The result is what it printed."""
+    """Runs `puffer`. The result is what it printed, and the peak leaves out any worker processes."""
     command = [sys.executable, "-c", _COMMAND, *map(str, arguments)]
     took = timed(subprocess.run, command, capture_output=True, text=True)
     if took.result.returncode:

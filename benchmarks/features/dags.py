@@ -12,7 +12,7 @@ from benchmarks.features.life import Life
 from puffer_core.airflow import INGEST_DAG
 from puffer_core.airflow.client import DagRun, wait_until
 
-IDLE_TASKS = 5
+IDLE_TASKS = 10
 OWN_DAGS = f"""
 from airflow.sdk import DAG, chain, task
 

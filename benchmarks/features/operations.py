@@ -43,6 +43,7 @@ def interfaces(session: Session) -> None:
     and that of a process which only imports the libraries. Airflow's is the time from Python and that of as
     many tasks that do nothing; a run is timed from the request to its end. `compact`, `gc` and `check` are
     tasks of `puffer_maintain`. For `status`, `explain` and `report`, the first request for the page is timed.
+    `snapshot` and `changes` are tasks for a DAG of your own, and are timed alone in one.
     """
     places = [LOCAL if store == "local" else session.bucket for store in session.options.stores]
     columns = {
