@@ -1,6 +1,7 @@
 """Mends what `check` finds, from the corpus where it can and otherwise from the inputs."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -56,6 +57,13 @@ def repair(open_session: Callable[[], Session], options: RepairOptions) -> Repai
         if owing := {file.path for file in record.files if file.owed}:
             driver.run(Rewrite(session, budget, name, owing, inputs_at))
 
+    # Rebuilding any release needs the segments of the blocked ones, and rebuilding one of those needs the
+    # releases before it. So if several are damaged, the blocked ones get their segments back first.
+    broken = {problem.release for problem in before.problems if problem.kind == "release"}
+    for release in session.log.head().releases if len(broken) > 1 else ():
+        if release.blocked and release.name in broken:
+            with suppress(PufferError):  # the full rebuild meets the same obstacle, and reports it
+                driver.run(_Reindex(session, release.name, options))
     mend("release", lambda name: driver.run(_Rebuild(session, name, options)))
     mend("published", lambda name: publish_whole(session, budget, name, inputs_at, distrust=True))
     mend("owed", restore_owed)
@@ -135,11 +143,8 @@ class _Rebuild(Change[bool]):
         if missing := [file.source.url for file, source in found if file.source and not source]:
             raise missing_inputs(missing)
         files = [InputFile(file.path, source) for file, source in found if source]
-        target = self.target(head, self.describe(head, transaction.id))
-        # Other releases are not screened against it again: their fates hold, and they may be damaged too.
-        others = tuple(r if r.name == name else replace(r, against=()) for r in target.releases)
         plan = IngestPlan(
-            target=replace(target, releases=others),
+            target=self._screened(self.target(head, self.describe(head, transaction.id))),
             release=name,
             reading=old.reading,
             files=files,
@@ -148,6 +153,12 @@ class _Rebuild(Change[bool]):
             run_id=old.run_id,
         )
         return IngestJob(transaction, plan, head.version, self.budget)
+
+    def _screened(self, target: Manifest) -> Manifest:
+        """Other releases are not screened against it again: their fates hold, and they may be damaged too."""
+        name = self._release.name
+        releases = tuple(r if r.name == name else replace(r, against=()) for r in target.releases)
+        return replace(target, releases=releases)
 
     def describe(self, head: Manifest, attempt: str) -> Commit:
         return head.next_commit("repair", attempt, release=self._release.name)
@@ -174,3 +185,16 @@ class _Rebuild(Change[bool]):
                 f"The inputs of release {self._release.name!r} changed while it was being rebuilt."
             )
         return True
+
+
+class _Reindex(_Rebuild):
+    """Rebuilds only the segment of a blocked release, which takes no other part of the index."""
+
+    def _screened(self, target: Manifest) -> Manifest:
+        return replace(target, releases=tuple(replace(r, against=()) for r in target.releases), exclusions=())
+
+    def apply(self, head: Manifest, job: ChangeJob[Any]) -> tuple[Manifest | None, bool]:
+        _, outcome = super().apply(head, job)
+        # The new record was screened against nothing, so the old one stays.
+        commit = self.describe(head, job.transaction.id)
+        return self.target(head, commit).with_commit(commit), outcome

@@ -16,7 +16,7 @@ from puffer_core.catalog.manifest import (
 )
 from puffer_core.errors import ConflictError, DamageError, SupersededError, UsageError
 from puffer_core.execution.session import Session
-from puffer_core.operations.erase import erase
+from puffer_core.operations.erase import erase, finish_snapshots
 from puffer_core.operations.receipts import receipt_of, with_receipt
 from puffer_core.operations.requested import RequestedChange
 from puffer_core.options import WithdrawOptions, names
@@ -33,6 +33,12 @@ class Withdraw(RequestedChange[WithdrawOptions, WithdrawReport]):
         super().__init__(session, options)
         self.done = "blocked" if options.block else "withdrawn"
         self.names = names([*names(options.release), *self._matching(session.log.at(self.started))])
+
+    def prepare(self) -> None:
+        super().prepare()
+        # A block that crashed before it reached the snapshots can be finished only while it is live.
+        if self.options.unblock and not self.dry_run:
+            finish_snapshots(self.session, self.budget)
 
     def resolve_existing(self, head: Manifest, job: Any) -> WithdrawReport | None:
         if not (due := self._due(head)):

@@ -321,6 +321,31 @@ def test_check_judges_published_rows_by_their_text(corpus, tmp_path, monkeypatch
     assert (problem.kind, problem.path) == ("excluded", "data/a/0.jsonl.gz")
 
 
+@pytest.mark.parametrize("end", [lambda c: c.lift("block:a"), lambda c: c.withdraw("a", unblock=True)])
+def test_a_block_that_crashed_reaches_the_snapshots_before_it_ends(corpus, end):
+    corpus.snapshot("pinned")
+    DagRun.withdraw(corpus, "a", block=True).until_commit().task("commit")
+    assert any(path.startswith("snapshots/") for path in holding(SECRET, corpus.url))
+    end(corpus)
+    assert not any(path.startswith("snapshots/") for path in holding(SECRET, corpus.url))
+
+
+def test_repair_rebuilds_blocked_releases_and_those_before_them_together(tmp_path):
+    corpus = Corpus(tmp_path / "corpus")
+    a, b, c = (scenes.overlapping(tmp_path, name, 3 * at) for at, name in enumerate("abc"))
+    for release in (a, b, c):
+        release.ingest(corpus)
+    corpus.withdraw(["b", "c"], block=True)
+    b.publishes = c.publishes = False
+    for keys in Path(corpus.url).glob("index/*/keys-*"):
+        keys.unlink()
+
+    report = corpus.repair()
+
+    assert (report.ok, report.obstacles) == (True, [])
+    assert_matches_oracle(corpus, [a, b, c])
+
+
 def test_several_releases_go_in_one_commit_and_none_is_republished_between(tmp_path):
     corpus = Corpus(tmp_path / "corpus")
     releases = [
