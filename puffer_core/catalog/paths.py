@@ -14,7 +14,7 @@ HINT = "manifests/latest.json"
 _X, _DIGEST = "[0-9a-f]{8}", "[0-9a-f]{32}"
 _DRAFT = rf"\.{_X}\.tmp"  # a local store writes under this suffix, and then renames
 _ATTEMPT_FILES = {
-    "work": rf"lease|(run|pairs|spill|bits|copies|staged)-{_X}|{_X}\.marker|plan\.json|[a-z_]+-\d+\.json"
+    "work": rf"lease|(run|pairs|spill|bits|copies|staged)-{_X}|{_X}\.marker|(plan|report|[a-z_]+-\d+)\.json"
     r"|job-\d+/(plan|[a-z_]+-\d+(/\d+)?)\.json",
     "index": rf"(\d+/)?(segment\.json|(keys|signatures)-{_X})",
     "releases": rf"{_X}\.json|(ids|removals|marks|items)-{_X}\.parquet|quarantine-{_X}/.+"
