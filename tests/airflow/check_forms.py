@@ -143,7 +143,7 @@ def test_an_exclusion_is_rejected_and_a_reordering_approved(tab, airflow):
     assert [release.name for release in corpus.status().releases] == ["b", "a"]
 
 
-@pytest.mark.parametrize(("name", "value"), [("memory", "lots"), ("workers", "0"), ("release", "  ")])
+@pytest.mark.parametrize(("name", "value"), [("memory", "lots"), ("release", "  ")])
 def test_the_form_refuses_a_bad_value_and_names_its_field(tab, airflow, name, value):
     before = len(airflow.client.runs("puffer_ingest"))
     tab.open_form("puffer_ingest")
@@ -153,6 +153,12 @@ def test_the_form_refuses_a_bad_value_and_names_its_field(tab, airflow, name, va
     expect(tab.page.locator("body")).to_contain_text(f"Invalid input for param {name}")
     tab.look(f"refused {name}", tab.page.get_by_text("Invalid input for param").first)
     assert len(airflow.client.runs("puffer_ingest")) == before
+
+
+def test_the_form_raises_0_workers_to_1(tab):
+    tab.open_form("puffer_ingest")
+    tab.fill(workers="0")
+    expect(tab.dialog.locator("[name=element_workers]")).to_have_value("1")
 
 
 def test_a_watchers_run_that_failed_says_why_and_can_be_edited(tab, airflow, tmp_path):

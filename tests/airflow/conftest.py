@@ -1,7 +1,8 @@
 import pytest
 
 
-@pytest.fixture(scope="session")
+# Not for the session, since an idle Airflow takes most of a core from the tests that follow.
+@pytest.fixture(scope="package")
 def airflow(tmp_path_factory, s3):
     """A running embedded Airflow. Mark its tests `xdist_group("airflow")`, so that they share one."""
     from tests.support.airflow import Airflow

@@ -21,7 +21,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=path, args=QUIET, timeout=PATIENCE)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def corpus(airflow, tmp_path_factory):
     fill(corpus := airflow.corpus("page"), tmp_path_factory.mktemp("page"))
     return corpus
