@@ -229,7 +229,8 @@ def test_auto_opens_the_device_only_for_a_release_that_repays_it(machine, monkey
     size = (release.folder / "part.parquet").stat().st_size
     assert release.ingest(corpus, dry_run=True).device == "cpu"
     assert not machine.launches
-    monkeypatch.setattr(budget, "GPU_BYTES_A_THREAD", size)
+    monkeypatch.setattr(budget, "GPU_BYTES_A_THREAD", 1)
+    assert [budget.Budget(2 << 30, threads, "auto").device_for(size) for threads in (8, 9)] == ["auto", "cpu"]
     assert release.ingest(corpus, dry_run=True, device="cpu", workers=1).device == "cpu"
     monkeypatch.setattr(budget, "GPU_BYTES_A_THREAD", size + 1)
     assert release.ingest(corpus, dry_run=True, device="gpu").device == "Host shim"
