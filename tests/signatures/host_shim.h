@@ -25,7 +25,7 @@ inline int __syncthreads_or(int vote) {
     return __atomic_load_n(box, __ATOMIC_RELAXED);
 }
 
-template <class T> T atomicAdd(T* cell, T value) { return __atomic_fetch_add(cell, value, __ATOMIC_RELAXED); }
+template <class T> void atomicAdd(T* cell, T value) { __atomic_fetch_add(cell, value, __ATOMIC_RELAXED); }
 
 template <class T> void atomicMin(T* cell, T value) {
     T seen = __atomic_load_n(cell, __ATOMIC_RELAXED);

@@ -16,22 +16,14 @@ __device__ inline u32 count_votes(const Pair* shingles, const Span* spans, int s
     return votes;
 }
 
-// Of every `parts`-th shingle of each strip, from `part` on.
-__device__ inline u32 least_reserve(
-    const Pair* shingles, const Span* spans, int strips, int bin, int part, int parts
-) {
+__device__ inline u32 least_reserve(const Pair* shingles, const Span* spans, int strips, int bin) {
     const u32 factor = reserve_factor(bin);
     // Where the signature has planes, a reserve is made of one half of each hash.
     const u32 shift = PLANE_WORDS ? bin % 2 * 16 : 0, mask = PLANE_WORDS ? 0xFFFFu : EMPTY;
     u32 least = EMPTY;
-    for (int strip = 0; strip < strips; strip++) {
-        const Span span = spans[strip];
-#pragma unroll 4
-        for (int at = span.first + part; at < span.first + span.count; at += parts) {
-            const Pair shingle = shingles[at];
-            least = min(least, (factor * (shingle.low >> shift) + (shingle.high >> shift)) & mask);
-        }
-    }
+    for (int strip = 0; strip < strips; strip++)
+        for (int at = spans[strip].first, stop = at + spans[strip].count; at < stop; at++)
+            least = min(least, (factor * (shingles[at].low >> shift) + (shingles[at].high >> shift)) & mask);
     return least;
 }
 
@@ -53,9 +45,6 @@ extern "C" __global__ void sketch_tiles(
         atomicAdd(sketch + bit, u64(count_votes(shingles, spans, strips, bit)));
 #else
     __shared__ u32 minima[HASHES];
-    __shared__ unsigned short empty_bins[HASHES];
-    __shared__ int empty;
-    if (threadIdx.x == 0) empty = 0;
     for (int bin = threadIdx.x; bin < HASHES; bin += THREADS) minima[bin] = EMPTY;
     __syncthreads();
     for (int strip = 0; strip < strips; strip++)
@@ -65,19 +54,10 @@ extern "C" __global__ void sketch_tiles(
         }
     __syncthreads();
     for (int bin = threadIdx.x; bin < HASHES; bin += THREADS) {
-        if (minima[bin] == EMPTY) empty_bins[atomicAdd(&empty, 1)] = bin;
-        else atomicMax(sketch + bin, ~u64(minima[bin]));
+        u64 cell = minima[bin];
+        if (cell == EMPTY) cell = 1ull << 32 | least_reserve(shingles, spans, strips, bin);
+        atomicMax(sketch + bin, ~cell);
     }
-    __syncthreads();
-    // A long text leaves few bins empty, and then several threads share the shingles for each.
-    const int parts = empty && empty < THREADS ? THREADS / empty : 1;
-    for (int job = threadIdx.x; job < empty * parts; job += THREADS) {
-        const int bin = empty_bins[job / parts];
-        atomicMin(minima + bin, least_reserve(shingles, spans, strips, bin, job % parts, parts));
-    }
-    __syncthreads();
-    for (int at = threadIdx.x; at < empty; at += THREADS)
-        atomicMax(sketch + empty_bins[at], ~(1ull << 32 | minima[empty_bins[at]]));
 #endif
 }
 
