@@ -1,13 +1,16 @@
 """One Parquet file is decoded by several threads, a run of row groups each."""
 
+import random
 import threading
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from fsspec.spec import AbstractBufferedFile
 
 from puffer_core import Corpus, InputError
 from puffer_core.documents.files import Columns, open_documents
+from puffer_core.storage.client import READ_AHEAD
 from tests.support.oracle import published
 from tests.support.releases import text
 
@@ -71,3 +74,21 @@ def test_the_published_bytes_depend_on_neither_workers_nor_memory(place, tmp_pat
         results.append((report.kept, published(f"{url}-{name}", options)["a/a.parquet"]))
     assert results[0][0] == 700
     assert results[0] == results[1] == results[2]
+
+
+def test_a_remote_file_of_several_columns_is_not_fetched_over_and_over():
+    chance, fetched, sink = random.Random(0), [], pa.BufferOutputStream()
+    sizes = {"title": 300, "text": 2000}
+    table = pa.table({name: [chance.randbytes(size) for _ in range(12_000)] for name, size in sizes.items()})
+    pq.write_table(table, sink, compression="none", use_dictionary=False)
+    data = sink.getvalue().to_pybytes()
+
+    class Remote(AbstractBufferedFile):
+        def _fetch_range(self, start, stop):
+            fetched.append(len(data[start:stop]))
+            return data[start:stop]
+
+    remote = Remote(None, "a.parquet", block_size=READ_AHEAD, size=len(data))
+    with open_documents(lambda: pa.PythonFile(remote, mode="r"), "a.parquet") as file:
+        assert sum(map(len, file.records(1 << 20))) == len(table)
+    assert sum(fetched) < 1.5 * len(data)

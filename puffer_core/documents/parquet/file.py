@@ -22,7 +22,8 @@ from puffer_core.documents.tabular import TabularFile
 from puffer_core.documents.writing import GroupWriter
 from puffer_core.threads import Workers, chained
 
-READ_BUFFERS_BYTES = 2 << 20
+# Shared by a file's columns. In a remote file, each turn to another column's pages is a new request.
+READ_BUFFERS_BYTES, REMOTE_READ_BUFFERS_BYTES = 2 << 20, 32 << 20
 STEP_GROWTH = 16
 # Bounds the harm when short texts give way to long ones.
 MOST_STEP_ROWS = 1024
@@ -50,12 +51,13 @@ class ParquetFile(TabularFile):
     def _open_reader(self) -> pq.ParquetReader:
         # Spark's INT96 times are microseconds, and may lie outside the years that nanoseconds can hold.
         from_spark = any(key.startswith(b"org.apache.spark") for key in self._metadata.metadata or ())
+        buffers = REMOTE_READ_BUFFERS_BYTES if isinstance(self._file, pa.PythonFile) else READ_BUFFERS_BYTES
         reader = pq.ParquetReader(memory_pool=POOL)
         reader.open(
             self._file,
             metadata=self._metadata,
             pre_buffer=False,
-            buffer_size=max(READ_BUFFERS_BYTES // max(self._metadata.num_columns, 8), 1 << 16),
+            buffer_size=max(buffers // max(self._metadata.num_columns, 8), 1 << 16),
             coerce_int96_timestamp_unit="us" if from_spark else "ns",
             page_checksum_verification=True,
             arrow_extensions_enabled=True,
