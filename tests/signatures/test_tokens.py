@@ -47,12 +47,12 @@ def test_token_shingles_equal_the_oracle(method, tokenizer_file):
         assert (keys[number].tolist(), signatures[number].tolist()) == expected
 
 
-def test_long_texts_are_cut_between_words_or_characters(tokenizer_file, monkeypatch):
-    rule = Rule(method="simhash", tokenizer=tokenizer_file)
-    texts = ["the quick brown fox " * 50, "\u4e01\u4e02\u4e03" * 100]
-    whole = sign(rule, texts)
-    monkeypatch.setattr(tokens, "PIECE_BYTES", 50)
-    assert_same(sign(rule, texts), whole)
+@pytest.mark.parametrize("phrase", ["the quick brown fox ", "\u4e01\u4e02\u4e03"])
+def test_long_texts_are_cut_between_words_or_characters(tokenizer_file, phrase):
+    tokenizer = tokenizers.Tokenizer.from_file(tokenizer_file).compile()
+    text = (phrase * (tokens.PIECE_BYTES // len(phrase.encode()) + 10)).strip()
+    in_pieces = tokens.tokenise(utf8_buffers(pa.array([text])), tokenizer)
+    assert in_pieces.data.tolist() == tokenizer.encode(text, add_special_tokens=False).ids
 
 
 def test_truncation_padding_and_dropout_are_switched_off(tokenizer_file):
