@@ -1,4 +1,4 @@
-"""The sizes at which work is cut into pieces, or takes another path. None of them changes a result."""
+"""The sizes at which work is cut up, takes another path or is refused. None changes a row's fate."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ class Sizes:
     small_input_bytes: int = 8 << 20  # such a file is read once, whole, for both its digest and its rows
     slice_bytes: int = 64 << 20  # of input files, for one shard of `sign`
     group_bytes: int = 8 << 20  # of an output file, encoded and compressed together
+    document_bytes: int = 256 << 20  # a file with a larger document is refused
     one_shard_entries: int = 1 << 20  # up to here, all bands of a segment share one file
     shard_entries: int = 1 << 24  # of one band, in each file of a larger segment
     spill_shard_rows: int = 1 << 21  # of what one stage spilled, for one shard of the next

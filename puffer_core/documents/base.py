@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from puffer_core.documents.columns import Columns, NoSuchColumnError
+from puffer_core.documents.arrays import Integers, Mask, to_arrow, validity
+from puffer_core.documents.columns import Columns
 from puffer_core.documents.grouping import STEP_BYTES
 from puffer_core.documents.rows import pick
 from puffer_core.errors import InputError
@@ -27,6 +28,13 @@ class Documents(NamedTuple):
     ids: pa.Array | None  # int64 where every id of these records fits, else string
     scores: NDArray[np.float64] | None  # NaN for null
     problems: dict[int, str]  # why each quarantined row, counted within these records, has no text
+
+
+class ColumnValues(NamedTuple):
+    """What some records hold in one column. A row may have several values, or none."""
+
+    rows: Integers  # counted within these records
+    values: pa.Array  # large strings, one for each of `rows`; some may be null
 
 
 class Sink(Protocol):
@@ -60,10 +68,11 @@ class _RemoteFile:
 class DocumentFile(ABC):
     """A file as a stream of records: tables with a row per document and all that it takes to write it back.
 
-    `extract` and `column_of` may be called from many threads. They and `writer` work on a closed file too.
+    `extract` and `values_of` may be called from many threads. They and `writer` work on a closed file too.
     """
 
     format_name: str
+    has_scales = False  # whether a column lists values that no row need use: see `categories`
     decoder_errors: tuple[type[Exception], ...] = (pa.ArrowException, OSError, EOFError, UnicodeDecodeError)
 
     def __init__(self, file: pa.NativeFile, name: str) -> None:
@@ -111,7 +120,7 @@ class DocumentFile(ABC):
 
     @abstractmethod
     def _records(self, batch_bytes: int, only: Columns | str | None) -> Iterator[pa.Table]:
-        """A string is the one column that `column_of` will be asked for."""
+        """A string is the one column that `values_of` will be asked for."""
 
     def records_at(self, rows: Sequence[int], only: Columns) -> Iterator[pa.Table]:
         """The one record at each of the sorted `rows`, reading no more than the format makes it."""
@@ -121,29 +130,44 @@ class DocumentFile(ABC):
     def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:
         """A bad row is an error, or with `quarantine` has a null text and an entry in `problems`."""
 
-    def column(self, name: str, batch_bytes: int) -> Iterator[pa.Array]:
-        """Every row's value, as `column_of` gives it. Raises `NoSuchColumnError` if no row has the column.
+    def records_for_column(self, name: str, batch_bytes: int) -> Iterator[pa.Table] | None:
+        """Every row, with no more than `values_of` needs. None if the schema shows that no row has it."""
+        return self._records(batch_bytes, name)
 
-        Without a schema that is known only at the end, after batches that are all null.
+    def values_of(self, records: pa.Table, name: str) -> ColumnValues | None:
+        """What an opt-out judges these rows by, or None if none of them has such a column.
+
+        That is a row's value in the column `name`. A row with no single value there has the values of
+        every column with a near name instead, and each item of a list counts.
         """
-        has_rows = has_column = False
-        for records in self._records(batch_bytes, name):
-            values = self.column_of(records, name)
-            has_rows, has_column = True, has_column or values is not None
-            yield pa.nulls(len(records), pa.large_string()) if values is None else values
-        if has_rows and not has_column:
-            raise self._no_such_column(name)
+        own = self._single_values(records, name)
+        found = [] if own is None else [ColumnValues(np.arange(len(own), dtype=np.int64), own)]
+        if own is None or own.null_count:
+            wanted = np.ones(len(records), np.bool_) if own is None else ~validity(own)
+            found += [
+                ColumnValues(rows[wanted[rows]], values.filter(to_arrow(wanted[rows])))
+                for rows, values in self._near_values(records, name, wanted)
+            ]
+        if len(found) <= 1:
+            return found[0] if found else None
+        rows_of_each, values_of_each = zip(*found, strict=True)
+        return ColumnValues(np.concatenate(rows_of_each), pa.concat_arrays(values_of_each))
 
     @abstractmethod
-    def column_of(self, records: pa.Table, name: str) -> pa.Array | None:
-        """One column of whole records as valid large strings, or None if none of the records has it.
+    def _single_values(self, records: pa.Table, name: str) -> pa.Array | None:
+        """The column `name` as valid large strings, or None if none of the records has it.
 
         Dots reach nested fields. A whole number is its digits. A row that lacks the value, holds a list or
         an object there, or is malformed has null.
         """
 
-    def _no_such_column(self, name: str) -> NoSuchColumnError:
-        return NoSuchColumnError(f"{self.name!r} has no column {name!r}.")
+    @abstractmethod
+    def _near_values(self, records: pa.Table, name: str, wanted: Mask) -> Iterator[ColumnValues]:
+        """The values and list items of all columns near `name`, for at least the `wanted` rows."""
+
+    def contents(self, records: pa.Table) -> pa.Table:
+        """The rows' own values, without what the reader added, such as line numbers."""
+        return records
 
     @abstractmethod
     def writer(self, sink: Sink, workers: Workers) -> AbstractContextManager[RecordWriter]:

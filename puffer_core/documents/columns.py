@@ -9,6 +9,7 @@ import msgspec
 from puffer_core.errors import InputError
 
 DEFAULT_ID = "id"
+URL_NAMES = ("url", "warc-target-uri")  # the second is what a WARC header calls it
 MOST_COLUMNS_LISTED = 50
 NOT_A_DOCUMENT = "is not text, a list of texts, or messages with role and content or from and value"
 
@@ -55,8 +56,15 @@ class ColumnsWithPrompts(Columns, frozen=True):
     reads_prompts: ClassVar[bool] = True
 
 
-class NoSuchColumnError(InputError):
-    """A file has no row with the column that `DocumentFile.column` was asked for."""
+def near_names(name: str) -> tuple[str, ...]:
+    """The last parts, in lower case, of the names that other sources may give to the column `name`."""
+    last = name.rpartition(".")[2].lower()
+    return URL_NAMES if last in URL_NAMES else (last,)
+
+
+def is_near(other: str, name: str) -> bool:
+    """Whether two names differ only in letter case or nesting, as `URL` and `metadata.url` do."""
+    return near_names(other) == near_names(name)
 
 
 def missing_column(file: str, role: str, name: str, present: Iterable[str], advice: str = "") -> InputError:

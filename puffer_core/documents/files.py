@@ -5,16 +5,21 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from puffer_core.documents.base import DocumentFile, Documents
-from puffer_core.documents.columns import Columns, NoSuchColumnError
+from puffer_core.documents.columns import Columns
 from puffer_core.documents.formats import format_of
 from puffer_core.documents.json.companions import open_companion
 from puffer_core.documents.rows import select, weave
 
-__all__ = ["Columns", "DocumentFile", "Documents", "NoSuchColumnError", "open_documents", "select", "weave"]
+__all__ = ["Columns", "DocumentFile", "Documents", "open_documents", "select", "weave"]
 
 
-def open_documents(open_file: Callable[[], pa.NativeFile], name: str) -> DocumentFile:
-    """`name` decides the format and stands in messages. Only that format's libraries are imported."""
+def open_documents(
+    open_file: Callable[[], pa.NativeFile], name: str, rows: int | None = None
+) -> DocumentFile:
+    """`name` decides the format and stands in messages. Only that format's libraries are imported.
+
+    Give `rows` for a file of quarantined rows. Its first bad line may start as a JSON array does.
+    """
     kind, codec = format_of(name)
     file = open_file()
     try:
@@ -30,7 +35,7 @@ def open_documents(open_file: Callable[[], pa.NativeFile], name: str) -> Documen
             case "json":
                 from puffer_core.documents.json.file import JsonFile
 
-                return open_companion(file, name) or JsonFile(file, name, codec)
+                return open_companion(file, name) or JsonFile(file, name, codec, rows)
             case "wet":
                 from puffer_core.documents.wet.file import WetFile
 

@@ -1,13 +1,13 @@
 """What one document may be. Past a limit a file is refused, whatever the policy for bad rows."""
 
 from puffer_core.errors import InputError
+from puffer_core.sizes import SIZES
 
-DOCUMENT_BYTES = 256 << 20
 JSON_DEPTH = 1000
 
 
 def too_large(place: str) -> InputError:
     return InputError(
-        f"{place} is larger than {DOCUMENT_BYTES >> 20} MiB, the limit for one document. "
+        f"{place} is larger than {SIZES.document_bytes >> 20} MiB, the limit for one document. "
         "Split it or take it out."
     )

@@ -16,7 +16,7 @@ from puffer_core.documents.rows import weave
 def packed(records: pa.Table) -> pa.RecordBatch:
     """The same values give the same buffers, however the rows were chunked or encoded."""
     columns = [
-        _copied(column.chunks) if len(column) else pa.nulls(0, column.type) for column in records.columns
+        copied(column.chunks) if len(column) else pa.nulls(0, column.type) for column in records.columns
     ]
     return pa.RecordBatch.from_arrays(columns, schema=records.schema)
 
@@ -33,7 +33,7 @@ def _tidied(array: pa.Array) -> pa.Array:
         return pa.DictionaryArray.from_arrays(
             array.indices, _pruned(array.dictionary), ordered=array.type.ordered
         )
-    return _with_children(array, _tidied) if has_type(array.type, pa.types.is_dictionary) else array
+    return with_children(array, _tidied) if has_type(array.type, pa.types.is_dictionary) else array
 
 
 def has_type(kind: pa.DataType, is_wanted: Callable[[pa.DataType], bool]) -> bool:
@@ -57,7 +57,7 @@ def _is_shared(kind: pa.DataType) -> bool:
     return kind in VIEWS or is_string_dictionary(kind) or _is_list_view(kind) or is_dense
 
 
-def _copied(chunks: list[pa.Array]) -> pa.Array:
+def copied(chunks: list[pa.Array]) -> pa.Array:
     return _pruned(pa.concat_arrays(chunks, POOL))
 
 
@@ -67,27 +67,27 @@ def _pruned(array: pa.Array) -> pa.Array:
     if not has_type(kind, _is_shared):
         return array
     if kind in VIEWS:
-        return _typed(array.cast(pa.large_binary()), kind)
+        return typed(array.cast(pa.large_binary()), kind)
     if pa.types.is_dictionary(kind):
         return _pruned_dictionary(array)
     if _is_list_view(kind):
         return _pruned_list_view(array)
     if isinstance(kind, pa.DenseUnionType):
         return _pruned_union(array)
-    return _with_children(array, _pruned)
+    return with_children(array, _pruned)
 
 
 def _pruned_dictionary(array: pa.DictionaryArray) -> pa.Array:
     values = array.dictionary.cast(pa.large_binary()).take(array.indices)
     used = values.unique().drop_null().sort()
     indices = pc.index_in(values, used).cast(array.type.index_type)
-    return pa.DictionaryArray.from_arrays(indices, _typed(used, array.type.value_type))
+    return pa.DictionaryArray.from_arrays(indices, typed(used, array.type.value_type))
 
 
 def _pruned_list_view(array: pa.ListViewArray) -> pa.Array:
     sizes = to_numpy(array.sizes) * validity(array)
     starts = np.cumsum(sizes, dtype=sizes.dtype) - sizes
-    values = _copied([array.flatten()])
+    values = copied([array.flatten()])
     return array.from_arrays(to_arrow(starts), to_arrow(sizes), values, array.type, mask=array.is_null())
 
 
@@ -95,20 +95,18 @@ def _pruned_union(array: pa.UnionArray) -> pa.Array:
     kind, offsets, children = array.type, to_numpy(array.offsets).copy(), []
     for code, child in zip(kind.type_codes, _children(array), strict=True):
         rows = np.flatnonzero(to_numpy(array.type_codes) == code)
-        children.append(
-            _copied(weave([pa.table([child], ["child"])], offsets[rows])[0].chunks or [child[:0]])
-        )
+        children.append(copied(weave([pa.table([child], ["child"])], offsets[rows])[0].chunks or [child[:0]]))
         offsets[rows] = np.arange(len(rows))
     buffers = [None, array.buffers()[1], pa.py_buffer(offsets)]
     return pa.Array.from_buffers(kind, len(array), buffers, children=children)
 
 
-def _typed(values: pa.Array, kind: pa.DataType) -> pa.Array:
+def typed(values: pa.Array, kind: pa.DataType) -> pa.Array:
     """A row that was set aside for its bad UTF-8 is written too."""
     return values.cast(options=pc.CastOptions(kind, allow_invalid_utf8=True))
 
 
-def _with_children(array: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+def with_children(array: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
     kind = array.type
     if isinstance(kind, pa.BaseExtensionType):
         return pa.ExtensionArray.from_storage(kind, change(array.storage))

@@ -12,6 +12,7 @@ from puffer_core.documents.arrays import (
     POOL,
     STRINGS,
     VIEWS,
+    Mask,
     decoded,
     offsets_of,
     one_chunk,
@@ -19,16 +20,19 @@ from puffer_core.documents.arrays import (
     to_numpy,
     validity,
 )
-from puffer_core.documents.base import DocumentFile, Documents
+from puffer_core.documents.base import ColumnValues, DocumentFile, Documents
+from puffer_core.documents.categories import is_scale
 from puffer_core.documents.chats.advice import SAMPLE_ROWS, text_advice
 from puffer_core.documents.chats.text import joined
 from puffer_core.documents.chats.words import BYTES, ROLE, TYPE, is_in
-from puffer_core.documents.columns import NOT_A_DOCUMENT, Columns, missing_column
+from puffer_core.documents.columns import NOT_A_DOCUMENT, Columns, is_near, missing_column
 from puffer_core.documents.grouping import STEP_BYTES
 from puffer_core.documents.ids import as_ids
+from puffer_core.documents.packing import has_type
 from puffer_core.documents.tree import LISTS, tree_of
 from puffer_core.documents.utf8 import INVALID_UTF8, as_strings, without_invalid
 from puffer_core.errors import InputError
+from puffer_core.sizes import SIZES
 
 Path = tuple[str, ...]
 Field = tuple[Path, pa.DataType]
@@ -62,6 +66,10 @@ def _is_id(kind: pa.DataType) -> bool:
     return not pa.types.is_nested(kind) and not pa.types.is_interval(kind)
 
 
+def _is_list_of_ids(kind: pa.DataType) -> bool:
+    return isinstance(kind, LISTS) and _is_id(_plain(kind.value_type))
+
+
 def _is_score(kind: pa.DataType) -> bool:
     types = pa.types
     numeric = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_null)
@@ -77,7 +85,7 @@ ROLES = {
 
 class TabularFile(DocumentFile):
     def _set_schema(self, schema: pa.Schema) -> None:
-        self.schema = schema
+        self.schema, self.has_scales = schema, has_type(pa.struct(schema), is_scale)
         self._fields = sorted(_walk(schema), key=lambda field: len(field[0]))
         self._found: dict[Columns, dict[tuple[str, str], Path]] = {}
 
@@ -95,7 +103,7 @@ class TabularFile(DocumentFile):
             reasons = {
                 row: f"holds in {columns.texts[at]!r} what {NOT_A_DOCUMENT}" for row, at in faults.items()
             }
-        for row in np.flatnonzero(np.diff(offsets_of(texts)) > limits.DOCUMENT_BYTES):
+        for row in np.flatnonzero(np.diff(offsets_of(texts)) > SIZES.document_bytes):
             raise limits.too_large(f"{self.name!r}, row {first_row + row}")
         # A tool call's arguments are JSON, which can spell a lone surrogate.
         texts, bad_rows = without_invalid(texts, "strict" if is_plain else "surrogatepass")
@@ -107,24 +115,36 @@ class TabularFile(DocumentFile):
             self._problems(reasons, lambda row: f"row {first_row + row}", quarantine),
         )
 
-    def column(self, name: str, batch_bytes: int) -> Iterator[pa.Array]:
-        if self._single_value_path(name) is None:
-            raise self._no_such_column(name)
-        return super().column(name, batch_bytes)
+    def records_for_column(self, name: str, batch_bytes: int) -> Iterator[pa.Table] | None:
+        is_there = self._single_value_path(name) or self._near_paths(name)
+        return self._records(batch_bytes, name) if is_there else None
 
-    def column_of(self, records: pa.Table, name: str) -> pa.Array | None:
-        if (path := self._single_value_path(name)) is None:
-            return None
-        if (values := _values(records, path)).type in STRINGS:
-            return without_invalid(as_strings(values))[0].cast(pa.large_string())
-        is_number = pa.types.is_floating(values.type)  # as pandas stores integers once one is missing
-        return (plain_numbers(as_ids(values)) if is_number else as_ids(values)).cast(pa.large_string())
+    def _single_values(self, records: pa.Table, name: str) -> pa.Array | None:
+        path = self._single_value_path(name)
+        return None if path is None else _spelled(_values(records, path))
+
+    def _near_values(self, records: pa.Table, name: str, wanted: Mask) -> Iterator[ColumnValues]:
+        for path in self._near_paths(name):
+            values, rows = _values(records, path), np.arange(len(records), dtype=np.int64)
+            if isinstance(values.type, LISTS):
+                rows = rows.repeat(to_numpy(values.value_lengths()) * validity(values))
+                values = decoded(values.flatten())
+            yield ColumnValues(rows, _spelled(values))
 
     def _single_value_path(self, name: str) -> Path | None:
-        found = self._called(name)
-        if found and (problem := _problem_with(found, name, "id")):
+        if not (found := self._called(name)) or (len(found) == 1 and _is_list_of_ids(_plain(found[0][1]))):
+            return None
+        if problem := _problem_with(found, name, "id"):
             raise InputError(f"{self.name!r} {problem}.")
-        return found[0][0] if found else None
+        return found[0][0]
+
+    def _near_paths(self, name: str) -> list[Path]:
+        """The columns near `name`, itself included, that hold single values or lists of them."""
+        near = [(path, _plain(kind)) for path, kind in self._fields if is_near(path[-1], name)]
+        paths = [path for path, _ in near]
+        return [
+            path for path, kind in near if paths.count(path) == 1 and (_is_id(kind) or _is_list_of_ids(kind))
+        ]
 
     def _called(self, name: str) -> list[Field]:
         """A name with dots in it comes before a nested field."""
@@ -188,6 +208,14 @@ def _values(records: pa.Table, path: Path) -> pa.Array:
     if column.num_chunks <= 1:
         return decoded(one_chunk(column))
     return pa.concat_arrays([decoded(chunk) for chunk in column.chunks], POOL)
+
+
+def _spelled(values: pa.Array) -> pa.Array:
+    """Single values as a list of opt-outs would spell them."""
+    if values.type in STRINGS:
+        return without_invalid(as_strings(values))[0].cast(pa.large_string())
+    is_number = pa.types.is_floating(values.type)  # as pandas stores integers once one is missing
+    return (plain_numbers(as_ids(values)) if is_number else as_ids(values)).cast(pa.large_string())
 
 
 def _scores(array: pa.Array) -> NDArray[np.float64]:

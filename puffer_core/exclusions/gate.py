@@ -1,9 +1,6 @@
 """Judges rows by what they hold, for every exclusion of a corpus."""
 
-import json
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from puffer_core.catalog.manifest import Exclusion, Manifest
-from puffer_core.catalog.marks import Marks, joined
+from puffer_core.catalog.marks import NO_MARKS, Marks, joined
 from puffer_core.catalog.sealed import MetadataCache
 from puffer_core.documents.arrays import strings
-from puffer_core.documents.columns import ColumnsWithPrompts, NoSuchColumnError
+from puffer_core.documents.columns import ColumnsWithPrompts
 from puffer_core.documents.files import Columns, DocumentFile
+from puffer_core.exclusions.bad_rows import read_bad_row
 from puffer_core.exclusions.lists import HashedList
 from puffer_core.exclusions.passages.index import PassageIndex
 from puffer_core.exclusions.passages.scan import Found, PassageScanner
@@ -26,9 +24,6 @@ from puffer_core.storage.caches import MemoryCache
 from puffer_core.threads import checkpoint
 
 _BATCH_BYTES = 4 << 20
-_JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*)("|\\?\Z)', re.DOTALL)
-_JSON_INTEGER = re.compile(r"(?<=[:\s])-?\d+")
-_SHORTEST_TEXT = 20  # shorter strings of a bad row are its keys and roles
 
 
 class Gate:
@@ -47,11 +42,16 @@ class Gate:
     ) -> None:
         self._metadata, self._manifest, self._signer, self.exclusions = metadata, manifest, signer, exclusions
         self._subsets = MemoryCache[Gate](8)
-        self._by_column = [one for one in exclusions if one.column]
+        self._by_column: dict[str, list[Exclusion]] = {}
+        for one in exclusions:
+            if one.column:
+                self._by_column.setdefault(one.column, []).append(one)
         self.by_id = [one for one in exclusions if one.kind == "ids"]
         self.benchmarks = [one for one in exclusions if one.kind == "passages"]
         self.reads_rows = any(one.reads_rows for one in exclusions)
-        self._lists = {one.number: HashedList(self._read(one)) for one in (*self._by_column, *self.by_id)}
+        self._lists = {
+            one.number: HashedList(self._read(one)) for one in exclusions if one.column or one.kind == "ids"
+        }
         self._scanner = PassageScanner([PassageIndex(self._read(one)) for one in self.benchmarks])
 
     def of(self, numbers: Sequence[int]) -> "Gate":
@@ -65,39 +65,29 @@ class Gate:
     def judge(
         self, file: DocumentFile, records: pa.Table, columns: Columns, lacking: set[str] | None = None
     ) -> Marks:
-        """Marks from values, domains and benchmarks. Columns that `records` have leave `lacking`."""
+        """Marks from values, domains and benchmarks. Removes from `lacking` each column that it finds."""
         found = [self._passages(scanned_texts(file, records, columns))] if self.benchmarks else []
-        for name in {one.column for one in self._by_column if one.column}:
-            if (values := file.column_of(records, name)) is not None:
-                found += [self._listed(one, values) for one in self._by_column if one.column == name]
+        for name, exclusions in self._by_column.items():
+            if column := file.values_of(records, name):
+                found += [self._listed(one, column.values).moved(column.rows) for one in exclusions]
                 if lacking:
                     lacking.discard(name)
         return joined(found)
 
     def scan(self, file: DocumentFile, columns: Columns, lacking: set[str]) -> tuple[Marks, int]:
         """`judge` for a whole file, reading as few columns as it can. Also counts its rows: -1 if unread."""
-        found: list[Marks] = []
-
-        def add(judged: Iterator[tuple[Marks, int]]) -> int:
-            rows = 0
-            for marks, count in judged:
-                checkpoint()
-                found.append(marks._replace(rows=marks.rows + rows))
-                rows += count
-            return rows
-
-        if not self.benchmarks and len(names := {one.column or "" for one in self._by_column}) == 1:
-            with suppress(NoSuchColumnError):
-                batches = file.column(min(names), _BATCH_BYTES)
-                rows = add(
-                    (joined(self._listed(one, some) for one in self._by_column), len(some))
-                    for some in batches
-                )
-                lacking -= names if rows else set()
-                return joined(found), rows
-            return joined(found), -1
-        tables = file.records(_BATCH_BYTES, None if self._by_column else columns)
-        rows = add((self.judge(file, records, columns, lacking), len(records)) for records in tables)
+        if len(self._by_column) == 1 and not self.benchmarks:
+            tables = file.records_for_column(next(iter(self._by_column)), _BATCH_BYTES)
+        else:
+            tables = file.records(_BATCH_BYTES, None if self._by_column else columns)
+        if tables is None:
+            return NO_MARKS, -1
+        found, rows = [], 0
+        for records in tables:
+            checkpoint()
+            marks = self.judge(file, records, columns, lacking)
+            found.append(marks._replace(rows=marks.rows + rows))
+            rows += len(records)
         return joined(found), rows
 
     def judge_ids(self, ids: pa.Array | pa.ChunkedArray) -> Marks:
@@ -109,17 +99,17 @@ class Gate:
         by_id = [] if ids is None else [self.judge_ids(ids)]
         return joined([self.judge(file, records, columns), self._copies(texts), *by_id])
 
-    def judge_bad_rows(self, records: pa.Table) -> Marks:
+    def judge_bad_rows(self, file: DocumentFile, records: pa.Table) -> Marks:
         """A bad row has no columns to go by, so each string in it is taken for an id, a value and a text."""
         erasing = [one for one in self.exclusions if one.erases]
         rows, values, cut_short = list[int](), list[str](), list[int]()
         for row in range(len(records)) if erasing else ():
-            held, is_cut_short = _strings_of_bad_row(records.slice(row, 1))
+            held, is_cut_short = read_bad_row(file.contents(records.slice(row, 1)))
             rows += [row] * len(held)
             values += held
             cut_short += [row] * is_cut_short
         if not rows:
-            return joined([])
+            return NO_MARKS
         texts = strings([value.encode(errors="replace").decode() for value in values])
         found = [self._copies(texts), *(self._listed(one, texts) for one in erasing if one.matcher)]
         # Half a text does not match the whole, so a row that was cut off is erased in case it is one.
@@ -160,7 +150,7 @@ class Gate:
     def _copies(self, texts: pa.Array) -> Marks:
         numbering = self._stand_ins.numbering
         if not numbering.releases:
-            return joined([])
+            return NO_MARKS
         segments = [release.level_0 for release in numbering.releases]
         rows, holders, _, _ = matching(self._stand_ins, segments, self._signer(), texts)
         releases = numbering.release_of(holders)
@@ -169,48 +159,9 @@ class Gate:
         )
 
 
-def _strings_of_bad_row(row: pa.Table) -> tuple[list[str], bool]:
-    """All that could be its id, a value or its text; and whether it ends inside a JSON string."""
-    held = [text for column in row.columns for text in _strings_in(column)]
-    literals = [match for text in held if text.lstrip()[:1] in "{[" for match in _JSON_STRING.findall(text)]
-    held += [_unescaped(body) for body, _ in literals] + _JSON_INTEGER.findall(" ".join(held[:1]))
-    # The text of a chat, or of several columns, is its long strings together.
-    held.append("\n".join(text for text in held[1:] if len(text) >= _SHORTEST_TEXT))
-    return held, any(end != '"' for _, end in literals)
-
-
 def scanned_texts(file: DocumentFile, records: pa.Table, columns: Columns) -> pa.Array:
     """The texts in which items are looked for. A system prompt is published too, so it is included."""
     with_prompts = ColumnsWithPrompts(columns.text, columns.id, columns.quality)
     texts, _, _, problems = file.extract(records, 0, with_prompts, True)
     # A prompt that is not UTF-8 makes no bad row, and must not hide the rest of its chat.
     return pc.coalesce(texts, file.extract(records, 0, columns, True).texts) if problems else texts
-
-
-def _strings_in(array: pa.Array | pa.ChunkedArray) -> Iterator[str]:
-    """Every string and whole number in an array, however deeply nested."""
-    kind = array.type
-    if isinstance(array, pa.ChunkedArray):
-        parts = array.chunks
-    elif pa.types.is_struct(kind):
-        parts = array.flatten()
-    elif pa.types.is_map(kind):
-        parts = [array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))]
-    elif pa.types.is_nested(kind) and hasattr(array, "flatten"):
-        parts = [array.flatten()]
-    else:
-        parts = []
-        with suppress(pa.ArrowException):  # a type that has no text
-            plain = array.cast(pa.large_string()) if pa.types.is_integer(kind) else array
-            yield from (
-                value.decode(errors="replace") for value in plain.cast(pa.large_binary()).to_pylist() if value
-            )
-    for part in parts:
-        yield from _strings_in(part)
-
-
-def _unescaped(literal: str) -> str:
-    try:
-        return str(json.loads(f'"{literal}"', strict=False))
-    except ValueError:
-        return literal

@@ -5,11 +5,13 @@ from functools import cache, partial
 import numpy as np
 from msgspec.structs import replace
 
-from puffer_core.catalog.manifest import Manifest, Snapshot
+from puffer_core.catalog.manifest import Manifest, Release, Snapshot
 from puffer_core.catalog.snapshots import ListedFile, live_files, snapshot_files, with_files
+from puffer_core.documents.categories import UsedCategories
 from puffer_core.documents.files import Columns, open_documents, select
 from puffer_core.exclusions.gate import Gate
 from puffer_core.execution.budget import Budget
+from puffer_core.execution.session import Session
 from puffer_core.execution.transaction import Transaction
 from puffer_core.threads import checkpoint, on_threads
 
@@ -28,7 +30,9 @@ def erase_in_snapshots(transaction: Transaction, head: Manifest, budget: Budget)
         for file in snapshot_files(session.metadata, one)
         if (file.release, file.blob.digest) not in clean
     }
-    erased = on_threads(lambda item: _erased(transaction, budget, gate, *item), due.values(), budget.threads)
+    erased = on_threads(
+        lambda item: _erased(transaction, head, budget, gate, *item), due.values(), budget.threads
+    )
     changed = dict(zip(due, erased, strict=True))
 
     def updated(one: Snapshot) -> Snapshot:
@@ -48,31 +52,37 @@ def erase_in_snapshots(transaction: Transaction, head: Manifest, budget: Budget)
 
 
 def _erased(
-    transaction: Transaction, budget: Budget, gate: Gate, snapshot: Snapshot, file: ListedFile
+    transaction: Transaction, head: Manifest, budget: Budget, gate: Gate, snapshot: Snapshot, file: ListedFile
 ) -> ListedFile:
     """`file` as it is to be listed. If rows of it are caught, a copy without them is staged."""
     session, store = transaction.session, transaction.session.store
     release = session.log.at(snapshot.by.version).require(file.release)
     columns: Columns = replace(session.record(release.record).reading.columns, quality=None)
     opened = partial(open_documents, partial(store.open, file.blob.path), file.path)
-    is_caught, numbers, rows = np.zeros(file.rows, bool), set[int](), 0
+    is_caught, categories, rows = np.zeros(file.rows, bool), UsedCategories(), 0
+    catching = {one.number for one in gate.exclusions if one.release == release.commit}
+    is_caught[:] = bool(catching)  # a block takes every row of its release
     with opened() as source:
         for records in source.records(budget.text_bytes(16 << 20)):
             checkpoint()
             marks = gate.judge_in_full(source, records, columns)
-            is_caught[marks.rows + rows], rows = True, rows + len(records)
-            numbers.update(marks.exclusions.tolist())
-    if blocks := {one.number for one in gate.exclusions if one.release == release.commit}:
-        is_caught[:], numbers = True, numbers | blocks
-    if not is_caught.any():
+            is_caught[marks.rows + rows] = True
+            catching.update(marks.exclusions.tolist())
+            if source.has_scales:
+                categories.add(select(records, ~is_caught[rows : rows + len(records)]))
+            rows += len(records)
+    if categories.has_unused:  # they may be those of an erased row that was never published
+        catching |= _marked_by(session, head, release, file.path) & {one.number for one in gate.exclusions}
+    if not catching:
         return file
 
     with opened() as source, store.writer(transaction.new_path("work", "staged-*")) as sink:
         rows = 0
         with source.writer(sink, 1) as writer:
             for records in source.records(budget.text_bytes(8 << 20)):
-                if (stays := ~is_caught[rows : (rows := rows + len(records))]).any():
-                    writer.write(select(records, stays))
+                if (stays := ~is_caught[rows : rows + len(records)]).any():
+                    writer.write(categories.narrow(select(records, stays)))
+                rows += len(records)
     gone = (
         np.frombuffer(store.read_blob(file.erased), bool).copy() if file.erased else np.zeros(file.rows, bool)
     )
@@ -82,6 +92,18 @@ def _erased(
         blob=replace(sink.blob, path=file.blob.path),
         rows=int((~is_caught).sum()),
         erased=store.put(transaction.new_path("releases", "erased-*"), gone),
-        erased_by=(*file.erased_by, *(one.name for one in gate.exclusions if one.number in numbers)),
+        erased_by=(*file.erased_by, *(one.name for one in gate.exclusions if one.number in catching)),
         staged=sink.path,
     )
+
+
+def _marked_by(session: Session, head: Manifest, release: Release, path: str) -> set[int]:
+    """The exclusions that now catch a row of this input file. None is known if its release has gone."""
+    records = [session.record(one.record) for one in head.releases if one.commit == release.commit]
+    return {
+        number
+        for record in records
+        for file in record.files
+        if file.path == path
+        for number in file.marked_by
+    }

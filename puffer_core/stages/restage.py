@@ -1,6 +1,7 @@
 """Brings the stored files of one input file into line with its rows' fates and the live exclusions."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -24,6 +25,8 @@ from puffer_core.catalog.marks import GONE, NO_MARKS, Marks, joined, read_marks,
 from puffer_core.catalog.paths import data_path
 from puffer_core.catalog.records import FileRecord
 from puffer_core.documents.files import open_documents
+from puffer_core.documents.formats import format_of
+from puffer_core.errors import InputError
 from puffer_core.exclusions.gate import Gate
 from puffer_core.stages.change import ChangeJob
 from puffer_core.stages.rewrite import Rewriter
@@ -139,6 +142,8 @@ class Restaging:
             moved = wanted.rows != stored
             outputs = {*wanted.rows[moved].tolist(), *stored[moved].tolist(), *[PUBLISHED] * is_forced}
             outputs.discard(NOWHERE)
+            if self._must_narrow_scales(bool(outputs)):
+                outputs |= {PUBLISHED, *np.unique(stored[stored != NOWHERE]).tolist()}
             if (paths := self._sound_paths(outputs)) is not None:
                 self.is_staged, rewriter = PUBLISHED in outputs, self._rewriter(wanted)
                 if outputs and not job.plan.dry_run:
@@ -150,7 +155,28 @@ class Restaging:
         return self._from_input(source, wanted, marks)
 
     def _rewriter(self, wanted: Placement) -> Rewriter:
-        return Rewriter(self._job, self._before, self._columns, wanted)
+        return Rewriter(self._job, self._before, self._columns, wanted, bool(self._erased(self.marks).any()))
+
+    def _erased(self, marks: Marks) -> Mask:
+        return marks.only(marks.exclusions != GONE).erased(self.file.rows)
+
+    def _must_narrow_scales(self, is_rewritten: bool) -> bool:
+        """Whether every stored file must be written again, to drop the ordered categories of erased rows.
+
+        A file lists those even for rows that it does not hold.
+        """
+        erased, file = self._erased(self.marks), self._before
+        if not (erased if is_rewritten else erased & ~self._erased(self._old_marks)).any():
+            return False
+        if not file.published or format_of(file.path).kind not in ("parquet", "arrow"):
+            return False
+        for path in (data_path(self._record.name, file.path), file.published.path):
+            with (
+                suppress(FileNotFoundError, InputError),
+                open_documents(partial(self._job.store.open, path), file.path) as opened,
+            ):
+                return opened.has_scales
+        return False
 
     def _from_input(self, source: SourceFile | None, wanted: Placement, marks: Marks) -> None:
         job, rewriter = self._job, self._rewriter(wanted)
@@ -222,10 +248,12 @@ class Restaging:
                     raise store.damaged(path, f"has {rows} rows, not {file.published_rows}")
                 found += [marks.moved(np.flatnonzero(self._stored.rows == place))] if len(marks.rows) else []
         if file.quarantine:
-            with open_documents(partial(store.open, file.quarantine.path), file.path) as opened:
-                rows_left = np.flatnonzero(self._stored.rows == QUARANTINE)
+            rows_left = np.flatnonzero(self._stored.rows == QUARANTINE)
+            with open_documents(
+                partial(store.open, file.quarantine.path), file.path, len(rows_left)
+            ) as opened:
                 for records in opened.records(1 << 20):
-                    found.append(gate.judge_bad_rows(records).moved(rows_left))
+                    found.append(gate.judge_bad_rows(opened, records).moved(rows_left))
                     rows_left = rows_left[len(records) :]
         return joined(found)
 

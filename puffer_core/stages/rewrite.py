@@ -1,7 +1,7 @@
 """Writes one file's rows to where their fates send them. No row reaches `data/` by any other way."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -11,11 +11,12 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from puffer_core.arrays import Indices
-from puffer_core.catalog.fates import PUBLISHED, QUARANTINE, RESERVE, Placement
+from puffer_core.catalog.fates import NOWHERE, PUBLISHED, QUARANTINE, RESERVE, Placement
 from puffer_core.catalog.inputs import require_unchanged
 from puffer_core.catalog.marks import Marks, joined
 from puffer_core.catalog.records import FileRecord
 from puffer_core.documents.base import RecordWriter
+from puffer_core.documents.categories import UsedCategories
 from puffer_core.documents.files import Columns, DocumentFile, open_documents, select, weave
 from puffer_core.errors import InputError
 from puffer_core.stages.change import ChangeJob
@@ -34,8 +35,11 @@ class Rewriter:
     Every row passes the gate on its way. What that catches is added to `marks`, and moved in `wanted`.
     """
 
-    def __init__(self, job: ChangeJob[Any], file: FileRecord, columns: Columns, wanted: Placement) -> None:
+    def __init__(
+        self, job: ChangeJob[Any], file: FileRecord, columns: Columns, wanted: Placement, has_erased: bool
+    ) -> None:
         self._job, self._file, self._columns = job, file, columns
+        self._has_erased = has_erased  # whether a row is known to be erased before any passes the gate
         self._batch_bytes = job.budget.text_bytes(8 << 20)
         self.wanted, self.marks = wanted, list[Marks]()
         self._unseen_columns = {one.column for one in job.gate.exclusions if one.column and file.rows}
@@ -45,10 +49,12 @@ class Rewriter:
         check = partial(require_unchanged, sources, self._file, source)
         try:
             if decoded := self._job.once(DecodedInputs).take(source):
-                written = self._write(decoded.file, self._numbered(decoded.records, None), outputs)
+                written = self._write(decoded.file, lambda: self._numbered(decoded.records, None), outputs)
             else:
                 with open_documents(partial(sources.open, source.url), self._file.path) as opened:
-                    written = self._write(opened, self._numbered(self._records(opened), None), outputs)
+                    written = self._write(
+                        opened, lambda: self._numbered(self._records(opened), None), outputs
+                    )
         except (InputError, OSError):
             check()
             raise
@@ -59,13 +65,23 @@ class Rewriter:
     def from_corpus(self, paths: dict[int, str], stored: Placement, outputs: Iterable[int]) -> FileRecord:
         """Write `outputs` again from the stored files at `paths`, woven back into the order of the input."""
         with ExitStack() as stack:
-            opening = (partial(self._job.store.open, path) for path in paths.values())
-            files = [stack.enter_context(open_documents(one, self._file.path)) for one in opening]
-            streams = [
-                self._numbered(self._records(file), np.flatnonzero(stored.rows == place))
-                for file, place in zip(files, paths, strict=True)
-            ]
-            return self._write(files[0], _woven(streams) if streams[1:] else streams[0], outputs)
+            rows = {place: np.flatnonzero(stored.rows == place) for place in paths}
+            files = {
+                place: stack.enter_context(
+                    open_documents(
+                        partial(self._job.store.open, path),
+                        self._file.path,
+                        len(rows[place]) if place == QUARANTINE else None,
+                    )
+                )
+                for place, path in paths.items()
+            }
+
+            def read() -> Iterator[Numbered]:
+                streams = [self._numbered(self._records(files[place]), rows[place]) for place in paths]
+                return _woven(streams) if streams[1:] else streams[0]
+
+            return self._write(next(iter(files.values())), read, outputs)
 
     def _warn_of_unseen_columns(self) -> None:
         """A source that renames its column would otherwise get past an opt-out in silence."""
@@ -94,8 +110,10 @@ class Rewriter:
         if start != expected:
             raise InputError(f"{self._file.path!r} no longer has the {expected} rows that were signed.")
 
-    def _write(self, like: DocumentFile, rows: Iterable[Numbered], outputs: Iterable[int]) -> FileRecord:
-        job = self._job
+    def _write(
+        self, like: DocumentFile, read: Callable[[], Iterable[Numbered]], outputs: Iterable[int]
+    ) -> FileRecord:
+        job, categories = self._job, self._categories_to_keep(like, read)
         paths = {
             PUBLISHED: job.transaction.new_path("work", "staged-*"),
             RESERVE: job.transaction.new_path("releases", "reserve-*"),
@@ -113,12 +131,24 @@ class Rewriter:
 
             if PUBLISHED in outputs:
                 writer_for(PUBLISHED)  # a file that keeps no row is published too
-            for sorted_out in in_order(partial(self._through_gate, like, outputs), rows, job.crew):
+            for sorted_out in in_order(partial(self._through_gate, like, outputs), read(), job.crew):
                 for place, records in sorted_out.items():
-                    writer_for(place).write(records)
+                    writer_for(place).write(categories.narrow(records) if categories else records)
         names = {PUBLISHED: "published", RESERVE: "reserve", QUARANTINE: "quarantine"}
         blobs = {names[place]: sinks[place].blob if place in sinks else None for place in outputs}
         return replace(self._file, **blobs)
+
+    def _categories_to_keep(
+        self, file: DocumentFile, read: Callable[[], Iterable[Numbered]]
+    ) -> UsedCategories | None:
+        """None if all stay. Finding out takes a pass of its own over the rows."""
+        if not (file.has_scales and any(one.erases for one in self._job.gate.exclusions)):
+            return None
+        categories = UsedCategories()
+        for records, numbers in read():
+            self._through_gate(file, (), (records, numbers))
+            categories.add(select(records, self.wanted.rows[numbers] != NOWHERE))
+        return categories if self._has_erased or joined(self.marks).erases.any() else None
 
     def _through_gate(
         self, file: DocumentFile, outputs: Iterable[int], batch: Numbered
@@ -129,7 +159,9 @@ class Rewriter:
             is_bad = self.wanted.rows[numbers] == QUARANTINE
             found = [gate.judge(file, records, self._columns, self._unseen_columns).moved(numbers)]
             found += (
-                [gate.judge_bad_rows(select(records, is_bad)).moved(numbers[is_bad])] if is_bad.any() else []
+                [gate.judge_bad_rows(file, select(records, is_bad)).moved(numbers[is_bad])]
+                if is_bad.any()
+                else []
             )
             self.wanted.hold_out(marks := joined(found))
             self.marks.append(marks)

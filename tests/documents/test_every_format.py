@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from puffer_core.documents import limits
 from puffer_core.documents.files import Columns, open_documents, weave
 from puffer_core.errors import InputError
 from puffer_core.sizes import SIZES
@@ -128,6 +127,6 @@ def test_a_failed_read_is_not_blamed_on_the_file(ending, fault):
 
 
 def test_a_document_past_the_limit_is_refused_even_with_quarantine(ending, monkeypatch):
-    monkeypatch.setattr(limits, "DOCUMENT_BYTES", 1 << 20)
+    monkeypatch.setattr(SIZES, "document_bytes", 1 << 20)
     with pytest.raises(InputError, match="larger than 1 MiB"):
         read(saved(["small", "x" * (1 + (1 << 20))], ending), f"a{ending}", quarantine=True)

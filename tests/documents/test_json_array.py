@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from puffer_core.documents import limits
 from puffer_core.documents.json.elements import ElementSplitter
 from puffer_core.errors import InputError
+from puffer_core.sizes import SIZES
 from tests.documents.support import COMPRESS, even, prose, read, rewrite
 
 TEXTS = [*prose(5, words=6), '"],[{\\', "\\\\"]
@@ -93,7 +93,7 @@ def test_nothing_after_the_array_is_passed_over(data, cause, batch_bytes):
 
 @pytest.mark.parametrize(("start", "filler"), [(b'["', b"x"), (b"[", b","), (b"[", b"["), (b"[]", b" ")])
 def test_a_bomb_is_refused_without_being_expanded(start, filler, monkeypatch):
-    monkeypatch.setattr(limits, "DOCUMENT_BYTES", 1 << 20)
+    monkeypatch.setattr(SIZES, "document_bytes", 1 << 20)
     compress = COMPRESS[".zst"]
     with pytest.raises(InputError, match="larger than 1 MiB"):
         read(compress(start) + compress(filler * (1 << 20)) * 4 + b"an error, were it reached", "a.json.zst")

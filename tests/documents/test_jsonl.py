@@ -11,6 +11,7 @@ import zstandard
 from puffer_core.documents import limits
 from puffer_core.documents.files import Columns
 from puffer_core.errors import InputError
+from puffer_core.sizes import SIZES
 from tests.documents.support import COMPRESS, even, jsonl_bytes, prose, read, rewrite
 
 TEXTS = [*prose(5, words=6), "line\u2028separator", "nul\0byte"]
@@ -160,7 +161,7 @@ def test_output_keeps_the_codec(codec, decompress):
 @pytest.mark.parametrize("codec", CODECS)
 @pytest.mark.parametrize("filler", [b"x", b"\n"])
 def test_a_bomb_is_refused_without_being_expanded(codec, filler, monkeypatch):
-    monkeypatch.setattr(limits, "DOCUMENT_BYTES", 1 << 20)
+    monkeypatch.setattr(SIZES, "document_bytes", 1 << 20)
     member = COMPRESS[codec](filler * (1 << 20))
     with pytest.raises(InputError, match="larger than 1 MiB"):
         read(member * 4 + b"an error, were it reached", f"a.jsonl{codec}", quarantine=True)

@@ -4,24 +4,34 @@ from functools import partial
 import pyarrow as pa
 import pytest
 
-from puffer_core.documents.files import NoSuchColumnError, open_documents
+from puffer_core.documents.files import open_documents
 from puffer_core.errors import InputError
 from tests.documents.support import FORMATS, jsonl_bytes, opened, parquet_bytes, prose, rows_saved, saved
 
 each_with_fields = pytest.mark.parametrize("ending", [".parquet", ".arrow", ".jsonl", ".json"])
 
 
-def column(data, name, column_name):
+def values_by_row(data, name, column_name):
     """Read alone, and checked against the same from whole records."""
+
+    def of(batches):
+        rows = []
+        for records in batches:
+            rows += (these := [[] for _ in range(len(records))])
+            if found := file.values_of(records, column_name):
+                assert found.values.type == pa.large_string()
+                for row, value in zip(found.rows, found.values.to_pylist(), strict=True):
+                    these[row] += [value] * (value is not None)
+        return rows
+
     with opened(data, name) as file:
-        arrays, batches = list(file.column(column_name, 2000)), list(file.records(2000))
-    assert {array.type for array in arrays} <= {pa.large_string()}
-    values, again = [value for array in arrays for value in array.to_pylist()], []
-    for records in batches:
-        found = file.column_of(records, column_name)
-        again += [None] * len(records) if found is None else found.to_pylist()
-    assert again == values
-    return values
+        alone = of(file.records_for_column(column_name, 2000))
+        assert of(file.records(2000)) == of(file.records(1)) == alone
+    return alone
+
+
+def column(data, name, column_name):
+    return [values[0] if values else None for values in values_by_row(data, name, column_name)]
 
 
 @pytest.mark.parametrize("ending", FORMATS)
@@ -31,10 +41,8 @@ def test_any_format_gives_one_column_or_says_that_it_has_none(ending):
     assert column(data, name, "WARC-Record-ID" if "wet" in ending else "id") == [
         f"doc-{n}" for n in range(30)
     ]
-    with pytest.raises(NoSuchColumnError, match=f"'{name}' has no column 'url'"):
-        column(data, name, "url")
     with opened(data, name) as file:
-        assert file.column_of(next(file.records(2000)), "url") is None
+        assert file.values_of(next(file.records(2000)), "url") is None
 
 
 @each_with_fields
@@ -52,8 +60,28 @@ def test_values_are_the_same_strings_in_every_format(ending, values, wanted):
     assert column(rows_saved(rows, ending), f"a{ending}", "meta.a") == [*wanted, None, None, None]
 
 
+@each_with_fields
+def test_a_row_with_no_single_value_has_those_of_near_columns_and_lists(ending):
+    rows = [
+        {"url": "own", "meta": {"URL": "ignored"}},
+        {"meta": {"URL": "nested"}},
+        {"meta": {"URL": "first"}, "Url": [7, None, 8]},
+        {"a.url": "dotted"},
+        {"curl": "another name", "links": [{"url": "in a list of objects"}]},
+        {"Url": []},
+    ]
+    found = values_by_row(rows_saved(rows, ending), f"a{ending}", "url")
+    assert list(map(sorted, found)) == [["own"], ["nested"], ["7", "8", "first"], ["dotted"], [], []]
+
+
 def test_a_malformed_row_has_null():
-    lines = [b'{"a": "x"', b'{"a": "x", "b": "\xff"}', rb'{"a": "\ud800"}', b'{"a": ["x"]}', b'{"a": "x"}']
+    lines = [
+        b'{"a": "x"',
+        b'{"a": "x", "b": "\xff"}',
+        rb'{"a": "\ud800"}',
+        b'{"a": {"b": "x"}}',
+        b'{"a": "x"}',
+    ]
     assert column(b"\n".join(lines), "a.jsonl", "a") == [None, None, None, None, "x"]
     assert column(parquet_bytes(pa.table({"a": [b"\xff", b"x"]})), "a.parquet", "a") == [None, "x"]
 
@@ -64,7 +92,7 @@ def test_a_field_may_first_come_at_the_end_of_a_file():
 
 def test_a_column_that_no_row_could_give_a_value_for_is_an_error():
     with pytest.raises(InputError, match="which is not a single value"):
-        column(parquet_bytes(pa.table({"a": [["x"]]})), "a.parquet", "a")
+        column(parquet_bytes(pa.table({"a": [{"b": "x"}]})), "a.parquet", "a")
 
 
 def test_parquet_reads_that_column_alone():
@@ -78,5 +106,5 @@ def test_parquet_reads_that_column_alone():
     rows = [{"meta": {"url": f"u{n}", "body": text}} for n, text in enumerate(prose(900, words=400))]
     stream = Counting(data := rows_saved(rows, ".parquet"))
     with open_documents(partial(pa.PythonFile, stream, mode="r"), "a.parquet") as file:
-        assert sum(map(len, file.column("meta.url", 1 << 20))) == 900
+        assert sum(map(len, file.records_for_column("meta.url", 1 << 20))) == 900
     assert stream.count < len(data) / 5

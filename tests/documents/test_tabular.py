@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from puffer_core.documents import limits
 from puffer_core.documents.files import Columns, weave
 from puffer_core.errors import InputError
 from puffer_core.sizes import SIZES
@@ -308,6 +307,6 @@ def test_arrow_offsets_outside_their_buffer_never_reach_a_kernel():
     ],
 )
 def test_a_bomb_is_refused_without_being_expanded(name, save, part, monkeypatch):
-    monkeypatch.setattr(limits, "DOCUMENT_BYTES", 1 << 20)
+    monkeypatch.setattr(SIZES, "document_bytes", 1 << 20)
     with pytest.raises(InputError, match=f"a row in {part} is larger than 1 MiB"):
         read(save(pa.table({"text": ["x" * (2 << 20)]})), name)

@@ -17,6 +17,7 @@ from puffer_core.documents.grouping import regroup
 from puffer_core.documents.packing import has_type, is_string_dictionary, packed, with_one_dictionary
 from puffer_core.documents.tabular import TabularFile
 from puffer_core.documents.writing import GroupWriter
+from puffer_core.sizes import SIZES
 from puffer_core.threads import Workers
 
 AS_BINARY = {
@@ -62,7 +63,7 @@ class ArrowFile(TabularFile):
     def _within_limit(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Looks at each compressed batch's stated size before Arrow expands it."""
         for index, header in enumerate(batch_headers(self._file, self._is_stream)):
-            if decoded_bytes(self._file, header) > max(header.rows, 1) * limits.DOCUMENT_BYTES:
+            if decoded_bytes(self._file, header) > max(header.rows, 1) * SIZES.document_bytes:
                 raise limits.too_large(f"{self.name!r}, a row in record batch {index}")
             yield from islice(batches, 1)
         yield from batches

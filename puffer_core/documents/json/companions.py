@@ -8,7 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from puffer_core.documents.base import DocumentFile, Documents, RecordWriter, Sink
+from puffer_core.documents.arrays import Mask
+from puffer_core.documents.base import ColumnValues, DocumentFile, Documents, RecordWriter, Sink
 from puffer_core.documents.columns import Columns
 from puffer_core.documents.formats import DATASET_FILES
 from puffer_core.documents.writing import GroupWriter
@@ -44,8 +45,11 @@ class CompanionFile(DocumentFile):
     def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:
         return Documents(pa.nulls(len(records), pa.string()), None, None, {})
 
-    def column_of(self, records: pa.Table, name: str) -> None:
+    def _single_values(self, records: pa.Table, name: str) -> None:
         return None
+
+    def _near_values(self, records: pa.Table, name: str, wanted: Mask) -> Iterator[ColumnValues]:
+        return iter(())
 
     def writer(self, sink: Sink, workers: Workers) -> AbstractContextManager[RecordWriter]:
         content = json.dumps(self._content, indent=2).encode()

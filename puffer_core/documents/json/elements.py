@@ -34,6 +34,7 @@ from puffer_core.documents.json.scan import (
 from puffer_core.documents.json.strings import BACKSLASH, QUOTE, SPACE, count_plain
 from puffer_core.jit import kernel_without_allocation
 from puffer_core.signatures.lanes import BYTE_LANES, get
+from puffer_core.sizes import SIZES
 
 WHITESPACE = b" \t\r\n"
 # What the search carries from piece to piece. SKIPPED is 1 if a piece ended in a backslash within a string.
@@ -68,7 +69,7 @@ class ElementSplitter:
             found[:, 0] += len(held)
             held += piece
             marks = np.concatenate((marks, found))
-            too_large = np.diff(marks[:, 0], append=len(held)) > limits.DOCUMENT_BYTES
+            too_large = np.diff(marks[:, 0], append=len(held)) > SIZES.document_bytes
             if too_large.any():
                 raise limits.too_large(f"{self._name!r}, the element from line {marks[too_large][0, 1]} on")
             has_ended = len(marks) and not self._state[DEPTH]
@@ -81,7 +82,7 @@ class ElementSplitter:
             if len(elements):
                 blank_bytes = 0
                 yield elements
-            elif (blank_bytes := blank_bytes + len(data) - len(held)) > limits.DOCUMENT_BYTES:
+            elif (blank_bytes := blank_bytes + len(data) - len(held)) > SIZES.document_bytes:
                 raise limits.too_large(f"{self._name!r}, the blank space before line {self.reached}")
             if has_ended:
                 self._require_end(bytes(held), pieces)
@@ -93,7 +94,7 @@ class ElementSplitter:
             raise EOFError("a brace closes the array")
         rest, blank_bytes = closing[1:], 0
         while not rest.strip(WHITESPACE):
-            if (blank_bytes := blank_bytes + len(rest)) > limits.DOCUMENT_BYTES:
+            if (blank_bytes := blank_bytes + len(rest)) > SIZES.document_bytes:
                 raise limits.too_large(f"{self._name!r}, the blank space after line {self.reached}")
             if not (rest := next(pieces, b"")):
                 return

@@ -86,9 +86,10 @@ class JsonFields:
 
 
 def field_of(rows: pa.Array, name: str) -> pa.Array | None:
-    """As `DocumentFile.column_of`."""
+    """As `DocumentFile._single_values`."""
     found = Scan(rows, [name])
-    if not (kinds := found.kinds[:, 0]).any():
+    kinds = found.kinds[:, 0]
+    if not ((kinds > ABSENT) & (kinds < OBJECT)).any():
         return None
     kinds[invalid_rows(as_strings(rows))] = ABSENT
     values = found.values(0, (kinds > NULL) & (kinds < OBJECT))

@@ -9,14 +9,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from puffer_core.documents.arrays import one_chunk
-from puffer_core.documents.base import Documents, RecordWriter, Sink
+from puffer_core.documents.arrays import Mask, one_chunk
+from puffer_core.documents.base import ColumnValues, Documents, RecordWriter, Sink
 from puffer_core.documents.chats.advice import SAMPLE_ROWS, fields_of, text_advice
 from puffer_core.documents.columns import Columns, missing_column
 from puffer_core.documents.grouping import STEP_BYTES, gather
 from puffer_core.documents.json.elements import ElementSplitter, ElementWriter, starts_array
 from puffer_core.documents.json.fields import JsonFields, field_of
 from puffer_core.documents.json.lines import LINES, LineSplitter
+from puffer_core.documents.json.near import near_values
 from puffer_core.documents.json.scan import SOUND
 from puffer_core.documents.json.values import Scan
 from puffer_core.documents.raw import RawFile
@@ -48,17 +49,27 @@ class JsonFile(RawFile):
     format_name = "JSON Lines"
     schema = LINES
 
-    def __init__(self, file: pa.NativeFile, name: str, codec: str | None) -> None:
+    def __init__(self, file: pa.NativeFile, name: str, codec: str | None, rows: int | None = None) -> None:
         super().__init__(file, name, codec)
         with self._decoding(lambda: " from line 1 on"):
             self._is_array = starts_array(islice(self._content(OPENING_PIECE_BYTES), OPENING_PIECES))
+        if self._is_array and rows is not None:
+            self._is_array = self._count_elements() == rows
         if self._is_array:
             self.format_name = "one JSON array"
+
+    def _count_elements(self) -> int | None:
+        """None if the file is not one array after all."""
+        with suppress(InputError):
+            return sum(map(len, self._steps(STEP_BYTES)))
+        return None
 
     def _require(self, columns: Columns) -> None:
         missing = columns.named()
         examples, objects_left = None, SAMPLE_OBJECTS
         for step in self._steps(SAMPLE_STEP_BYTES):
+            if objects_left == SAMPLE_OBJECTS and not self._is_array:
+                self._refuse_other_content(step["raw"][0].as_py())
             step = step[:objects_left]
             scan = Scan(one_chunk(step["raw"]), [name for _, name in missing])
             missing = [one for field, one in enumerate(missing) if not scan.kinds[:, field].any()]
@@ -92,8 +103,6 @@ class JsonFile(RawFile):
     def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:
         raw = one_chunk(records["raw"])
         fields = JsonFields(raw, columns, self._is_array)
-        if first_row == 0 and 0 in fields.problems and not self._is_array:
-            self._refuse_other_content(raw[0].as_py())
 
         def place(row: int) -> str:
             line = records["line"][row].as_py()
@@ -108,8 +117,14 @@ class JsonFile(RawFile):
             fields.texts, fields.ids(), None if columns.quality is None else fields.scores(), problems
         )
 
-    def column_of(self, records: pa.Table, name: str) -> pa.Array | None:
+    def _single_values(self, records: pa.Table, name: str) -> pa.Array | None:
         return field_of(one_chunk(records["raw"]), name)
+
+    def _near_values(self, records: pa.Table, name: str, wanted: Mask) -> Iterator[ColumnValues]:
+        return near_values(one_chunk(records["raw"]), name, wanted)
+
+    def contents(self, records: pa.Table) -> pa.Table:
+        return records.select(["raw"])
 
     def _refuse_other_content(self, first_line: bytes) -> None:
         """Quarantine would set every line of such a file aside."""

@@ -10,6 +10,7 @@ from puffer_core.documents.arrays import Bytes, Integers, Mask, from_offsets, re
 from puffer_core.documents.json.scan import LINE_FEED, first_token
 from puffer_core.documents.rows import select
 from puffer_core.jit import kernel_without_allocation
+from puffer_core.sizes import SIZES
 
 LINES = pa.schema({"raw": pa.large_binary(), "line": pa.int64()})
 
@@ -30,7 +31,7 @@ class LineSplitter:
         pending_bytes = line_bytes = blank_bytes = 0
         for piece in pieces:
             end = piece.rfind(b"\n") + 1
-            if line_bytes + (piece.find(b"\n") + 1 or len(piece)) > limits.DOCUMENT_BYTES:
+            if line_bytes + (piece.find(b"\n") + 1 or len(piece)) > SIZES.document_bytes:
                 raise limits.too_large(f"{self._name!r}, line {self.reached}")
             line_bytes = len(piece) - end if end else line_bytes + len(piece)
             pending_bytes += len(piece)
@@ -42,7 +43,7 @@ class LineSplitter:
             if len(lines := self._lines(data)):
                 blank_bytes = 0
                 yield lines
-            elif (blank_bytes := blank_bytes + len(data)) > limits.DOCUMENT_BYTES:
+            elif (blank_bytes := blank_bytes + len(data)) > SIZES.document_bytes:
                 raise limits.too_large(f"{self._name!r}, the blank space before line {self.reached}")
         data, self._pending = b"".join(self._pending), []
         if data and len(lines := self._lines(data)):

@@ -20,6 +20,7 @@ from puffer_core.documents.rows import pick
 from puffer_core.documents.sizes import row_bytes
 from puffer_core.documents.tabular import TabularFile
 from puffer_core.documents.writing import GroupWriter
+from puffer_core.sizes import SIZES
 from puffer_core.threads import Workers, chained
 
 # Shared by a file's columns. In a remote file, each turn to another column's pages is a new request.
@@ -128,7 +129,8 @@ class ParquetFile(TabularFile):
         """The stored columns that make up the named ones. None stands for all."""
         if only is None:
             return None
-        names = {only} if isinstance(only, str) else {name for _, name in self._paths(only)}
+        paths = self._near_paths(only) if isinstance(only, str) else self._paths(only).values()
+        names = {".".join(path) for path in paths}
         return [
             leaf
             for leaf, path in enumerate(self._reader.column_paths)
@@ -137,7 +139,7 @@ class ParquetFile(TabularFile):
 
     def _stored_row_bytes(self, group: int) -> int:
         size = self._group_bytes[group] // max(self._starts[group + 1] - self._starts[group], 1) + 1
-        if size > limits.DOCUMENT_BYTES:
+        if size > SIZES.document_bytes:
             raise limits.too_large(f"{self.name!r}, a row in row group {group}")
         return size
 

@@ -20,8 +20,8 @@ from puffer_core.documents.arrays import (
     to_numpy,
     validity,
 )
-from puffer_core.documents.base import Documents, RecordWriter, Sink
-from puffer_core.documents.columns import Columns, missing_column
+from puffer_core.documents.base import ColumnValues, Documents, RecordWriter, Sink
+from puffer_core.documents.columns import Columns, missing_column, near_names
 from puffer_core.documents.compression import compress
 from puffer_core.documents.grouping import STEP_BYTES
 from puffer_core.documents.ids import as_ids
@@ -65,7 +65,7 @@ class WetFile(RawFile):
         missing = columns.named()
         present = {"text": "text"}
         for record in islice(self._documents(), SAMPLE_RECORDS):
-            present |= {name.lower(): name for name in record.header_names()}
+            present |= {name.lower(): name for name, _ in record.headers()}
             missing = [(role, name) for role, name in missing if not _serves(role, name, present)]
             if not missing:
                 return
@@ -113,11 +113,26 @@ class WetFile(RawFile):
         problems = self._problems(problems, lambda row: f"record {first_record + row}", quarantine)
         return Documents(texts, as_ids(_header(headers, columns.id or RECORD_ID)), scores, problems)
 
-    def column_of(self, records: pa.Table, name: str) -> pa.Array | None:
+    def _single_values(self, records: pa.Table, name: str) -> pa.Array | None:
         if name == "text":
             return without_invalid(_bodies(records, to_numpy(records["kind"]) == CONVERSION))[0]
         values = as_strings(_header(_headers(records), name))
         return without_invalid(values)[0].cast(pa.large_string()) if validity(values).any() else None
+
+    def _near_values(self, records: pa.Table, name: str, wanted: Mask) -> Iterator[ColumnValues]:
+        for other in near_names(name):
+            if (values := self._single_values(records, other)) is not None:
+                yield ColumnValues(np.arange(len(records), dtype=np.int64), values)
+
+    def contents(self, records: pa.Table) -> pa.Table:
+        """The value of each header, and the body."""
+        split = [WarcRecord(**row) for row in records.to_pylist()]
+        return pa.table(
+            {
+                "headers": [[value for _, value in record.headers()] for record in split],
+                "body": binaries([record.raw[record.start : record.end] for record in split]),
+            }
+        )
 
     def writer(self, sink: Sink, workers: Workers) -> AbstractContextManager[RecordWriter]:
         sink.write(compress(self._preamble, self._codec) if self._preamble else b"")

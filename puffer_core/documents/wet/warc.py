@@ -6,6 +6,7 @@ from typing import BinaryIO, NamedTuple, cast
 from fastwarc.warc import ArchiveIterator, WarcRecordType
 
 from puffer_core.documents import limits
+from puffer_core.sizes import SIZES
 
 CONVERSION, WARCINFO = int(WarcRecordType.conversion), int(WarcRecordType.warcinfo)
 BLANK_LINE = b"\r\n\r\n"
@@ -18,9 +19,10 @@ class WarcRecord(NamedTuple):
     start: int  # of the body, within `raw`
     end: int
 
-    def header_names(self) -> list[str]:
+    def headers(self) -> list[tuple[str, str]]:
+        """The name and value of each."""
         lines = self.raw[: self.start].decode(errors="replace").strip().split("\r\n")[1:]
-        return [line.partition(":")[0] for line in lines]
+        return [(name, value.strip()) for name, _, value in (line.partition(":") for line in lines)]
 
 
 class WarcSplitter:
@@ -38,7 +40,7 @@ class WarcSplitter:
 
     def read(self, size: int) -> bytes:
         start = self._position - self._held_from
-        if start > limits.DOCUMENT_BYTES + 2 * MOST_HEADER_BYTES:
+        if start > SIZES.document_bytes + 2 * MOST_HEADER_BYTES:
             raise self._too_large()
         if start == len(self._held):
             self._held += next(self._pieces, b"")
@@ -57,7 +59,7 @@ class WarcSplitter:
                 yield self._cut(record.stream_pos, *previous)
             else:
                 self._take(record.stream_pos)
-            if record.content_length > limits.DOCUMENT_BYTES:
+            if record.content_length > SIZES.document_bytes:
                 raise self._too_large()
             previous = int(record.record_type), record.content_length
         if previous:
