@@ -1,4 +1,4 @@
-"""Between NumPy and Arrow through buffers, since `pa.array` and `to_numpy` import pandas where it exists."""
+"""Converts between NumPy and Arrow through buffers: `pa.array` and `to_numpy` would import pandas."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -40,13 +40,14 @@ def to_numpy(array: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
 
 
 def validity(array: pa.Array) -> Mask:
+    """True for each value that is not null."""
     if array.null_count in (0, len(array)):
         return np.full(len(array), array.null_count == 0)
     return _bits(array.buffers()[0], array)
 
 
 def strings(texts: Sequence[str | None]) -> pa.Array:
-    """Of type string while that fits, else large string."""
+    """An array of type string, or of large string if the texts take 2 GiB or more."""
     array = binaries([None if text is None else text.encode(errors="surrogatepass") for text in texts])
     array = array.view(pa.large_string())
     return array.cast(pa.string()) if array.nbytes < 2**31 else array
@@ -85,7 +86,7 @@ def bytes_of(array: pa.Array) -> Bytes:
 
 
 def read_only(buffer: Any) -> Bytes:
-    """Always read-only, since numba would compile a kernel once for each kind of array."""
+    """A view of `buffer`. Read-only, since numba would compile a kernel again for a writable array."""
     data = np.frombuffer(buffer, np.uint8)
     data.flags.writeable = False
     return data
@@ -109,7 +110,7 @@ def decoded(array: pa.Array) -> pa.Array:
 
 
 def plain_numbers(spelled: pa.Array) -> pa.Array:
-    """Strings of numbers, with one spelling for each value. A whole number is its digits."""
+    """Respells strings of numbers so that equal values are equal strings: `1.0` and `1e0` become `1`."""
     numbers = spelled.cast(pa.float64())
     values = to_numpy(numbers)
     is_whole = validity(numbers) & (np.abs(values) < 2**63) & (values == np.floor(values))

@@ -24,6 +24,8 @@ OUT_OF_MEMORY = re.compile(
 
 
 class Documents(NamedTuple):
+    """What deduplication needs of a batch of records, with one element for each row."""
+
     texts: pa.Array  # string or large string
     ids: pa.Array | None  # int64 where every id of these records fits, else string
     scores: NDArray[np.float64] | None  # NaN for null
@@ -38,15 +40,19 @@ class ColumnValues(NamedTuple):
 
 
 class Sink(Protocol):
+    """Where a writer puts a file's bytes."""
+
     def write(self, data: Any, /) -> object: ...
 
 
 class RecordWriter(Protocol):
+    """Takes batches of records in order, and writes them as one file."""
+
     def write(self, records: pa.Table) -> None: ...
 
 
 class _RemoteFile:
-    """Remembers a failed read, which a decoder may pass on under another type."""
+    """Wraps a file to remember a failed read, which a decoder would report as damaged content."""
 
     def __init__(self, file: pa.NativeFile) -> None:
         self._file = file
@@ -66,9 +72,10 @@ class _RemoteFile:
 
 
 class DocumentFile(ABC):
-    """A file as a stream of records: tables with a row per document and all that it takes to write it back.
+    """One open file of any format: reads its records, extracts their documents, and writes files like it.
 
-    `extract` and `values_of` may be called from many threads. They and `writer` work on a closed file too.
+    Records are tables with a row for each document, and all that it takes to write that row back. `extract`
+    and `values_of` may be called from many threads. They and `writer` work on a closed file too.
     """
 
     format_name: str
@@ -120,7 +127,7 @@ class DocumentFile(ABC):
 
     @abstractmethod
     def _records(self, batch_bytes: int, only: Columns | str | None) -> Iterator[pa.Table]:
-        """A string is the one column that `values_of` will be asked for."""
+        """`only` names the columns that must be read: those of `extract`, or the one of `values_of`."""
 
     def records_at(self, rows: Sequence[int], only: Columns) -> Iterator[pa.Table]:
         """The one record at each of the sorted `rows`, reading no more than the format makes it."""
@@ -128,7 +135,10 @@ class DocumentFile(ABC):
 
     @abstractmethod
     def extract(self, records: pa.Table, first_row: int, columns: Columns, quarantine: bool) -> Documents:
-        """A bad row is an error, or with `quarantine` has a null text and an entry in `problems`."""
+        """The documents in `records`, which start at row `first_row` of the file.
+
+        A bad row is an error, or with `quarantine` has a null text and an entry in `problems`.
+        """
 
     def records_for_column(self, name: str, batch_bytes: int) -> Iterator[pa.Table] | None:
         """Every row, with no more than `values_of` needs. None if the schema shows that no row has it."""

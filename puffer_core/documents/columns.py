@@ -15,7 +15,10 @@ NOT_A_DOCUMENT = "is not text, a list of texts, or messages with role and conten
 
 
 class Columns(msgspec.Struct, frozen=True):
-    """Dots in a name reach nested fields. With no `id`, a column called "id" serves where there is one."""
+    """The names of the columns that hold a document's text, id and quality score.
+
+    Dots in a name reach nested fields. With no `id`, a column called "id" serves where there is one.
+    """
 
     text: str | tuple[str, ...] = "text"  # a single column is always a plain string, as format 1 stores it
     id: str | None = None
@@ -68,6 +71,7 @@ def is_near(other: str, name: str) -> bool:
 
 
 def missing_column(file: str, role: str, name: str, present: Iterable[str], advice: str = "") -> InputError:
+    """The error for a file that lacks a named column. It lists those that are `present`."""
     listed = [repr(column) for column in islice(present, MOST_COLUMNS_LISTED + 1)]
     listed[MOST_COLUMNS_LISTED:] = ["..."] * (len(listed) > MOST_COLUMNS_LISTED)
     return InputError(

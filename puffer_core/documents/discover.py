@@ -25,11 +25,15 @@ DATASET_CACHE = re.compile(r"cache-.*\.arrow")
 
 
 class InputFile(msgspec.Struct, frozen=True):
+    """One file of a release."""
+
     path: str  # relative to the release; it also names the output file
     source: SourceFile
 
 
 class Listing(NamedTuple):
+    """The files of a release, and the paths that were passed over because they hold no documents."""
+
     files: list[InputFile]
     skipped: list[str]
 
@@ -43,7 +47,7 @@ class _Match(NamedTuple):
 
 
 def find_inputs(sources: Sources, inputs: Sequence[str]) -> Listing:
-    """Paths are relative to the deepest folder that holds every input."""
+    """Expands `inputs`. Paths are sorted, and relative to the deepest folder that holds every input."""
     if not inputs:
         raise InputError("No input was named. Give a file, a folder or a glob.")
     matches = [_match(sources, location) for location in inputs]
@@ -104,7 +108,7 @@ def _check_path(path: str, url: str) -> None:
 
 
 def _parts(url: str) -> list[str]:
-    """A protocol counts as a folder, so that inputs from two stores cannot collide."""
+    """A URL's folders and name. The protocol counts as a folder, so that two stores cannot collide."""
     return [part for part in url.replace("://", "/").split("/") if part]
 
 

@@ -27,6 +27,8 @@ ENDING = re.compile(rf"\.({'|'.join(KINDS)})(?:\.({'|'.join(CODECS)}))?\Z")
 
 
 class Format(NamedTuple):
+    """How a file is read. `codec` is the compression around the whole file, if any."""
+
     kind: Kind
     codec: str | None
 

@@ -12,6 +12,8 @@ STEP_BYTES = 1 << 20  # what a reader decodes at a time when it is asked for no 
 
 
 class Group(NamedTuple):
+    """Rows that are encoded together, and about how many bytes they take."""
+
     records: pa.Table
     size: int
 
@@ -45,6 +47,7 @@ class Regrouper:
 
 
 def regroup(tables: Iterable[pa.Table], batch_bytes: int) -> Iterator[pa.Table]:
+    """The same rows in tables of about `batch_bytes`, cutting large tables and joining small ones."""
     regrouper = Regrouper(batch_bytes)
     for table in tables:
         yield from (group.records for group in regrouper.add(table))
@@ -52,7 +55,7 @@ def regroup(tables: Iterable[pa.Table], batch_bytes: int) -> Iterator[pa.Table]:
 
 
 def gather(steps: Iterable[tuple[pa.Table, int]], batch_bytes: int) -> Iterator[pa.Table]:
-    """Joins small tables of known sizes. A large one goes alone, which spares its reader a copy."""
+    """Joins small tables, given with their sizes, and cuts none. A large one goes alone, saving a copy."""
     held: list[pa.Table] = []
     held_bytes = 0
     for step, size in steps:

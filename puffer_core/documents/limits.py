@@ -1,4 +1,4 @@
-"""What one document may be. Past a limit a file is refused, whatever the policy for bad rows."""
+"""Limits on one document. `SIZES.document_bytes` holds whatever the policy for bad rows."""
 
 from puffer_core.errors import InputError
 from puffer_core.sizes import SIZES

@@ -13,7 +13,7 @@ from puffer_core.threads import Workers
 
 
 class RawFile(DocumentFile):
-    """Records hold those bytes in the column `raw`."""
+    """A JSON or WET file. The column `raw` of its records holds each row's bytes."""
 
     schema: pa.Schema
     decoder_errors = (*DocumentFile.decoder_errors, *DECODER_ERRORS)

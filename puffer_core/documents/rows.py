@@ -10,6 +10,7 @@ from puffer_core.documents.arrays import POOL, Integers, Mask, to_arrow
 
 
 def select(records: pa.Table, mask: Mask) -> pa.Table:
+    """The rows where `mask` is true."""
     if mask.all():
         return records
     try:
@@ -19,7 +20,7 @@ def select(records: pa.Table, mask: Mask) -> pa.Table:
 
 
 def pick(tables: Iterator[pa.Table], rows: Iterable[int]) -> Iterator[pa.Table]:
-    """Each of the sorted `rows` of the tables set end to end, or as many as they hold."""
+    """A table of one row for each of the sorted `rows`, which count through all of `tables`."""
     start = stop = 0
     for row in rows:
         while row >= stop:
@@ -30,7 +31,7 @@ def pick(tables: Iterator[pa.Table], rows: Iterable[int]) -> Iterator[pa.Table]:
 
 
 def weave(tables: list[pa.Table], order: Integers) -> pa.Table:
-    """Rows `order` of the tables set end to end."""
+    """The rows numbered in `order`, which count through all of `tables`."""
     records = pa.concat_tables(tables)
     try:
         return records.take(to_arrow(order))

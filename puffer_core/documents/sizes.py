@@ -19,6 +19,7 @@ def row_bytes(records: pa.Table) -> Integers:
 
 
 def value_bytes(array: pa.Array) -> Integers:
+    """About how large each value is: `SLOT_BYTES`, plus the bytes of what it holds."""
     kind = array.type
     if isinstance(kind, pa.BaseExtensionType):
         return value_bytes(array.storage)

@@ -23,8 +23,8 @@ from puffer_core.documents.arrays import (
 from puffer_core.documents.base import ColumnValues, DocumentFile, Documents
 from puffer_core.documents.categories import is_scale
 from puffer_core.documents.chats.advice import SAMPLE_ROWS, text_advice
-from puffer_core.documents.chats.text import joined
-from puffer_core.documents.chats.words import BYTES, ROLE, TYPE, is_in
+from puffer_core.documents.chats.text import join_texts
+from puffer_core.documents.chats.vocabulary import BYTES, ROLE, TYPE, is_in
 from puffer_core.documents.columns import NOT_A_DOCUMENT, Columns, is_near, missing_column
 from puffer_core.documents.grouping import STEP_BYTES
 from puffer_core.documents.ids import as_ids
@@ -99,7 +99,7 @@ class TabularFile(DocumentFile):
         if is_plain := len(parts) == 1 and not pa.types.is_nested(parts[0].type):
             texts = as_strings(parts[0])
         else:
-            texts, faults = joined(tree_of(parts), columns.reads_prompts)
+            texts, faults = join_texts(tree_of(parts), columns.reads_prompts)
             reasons = {
                 row: f"holds in {columns.texts[at]!r} what {NOT_A_DOCUMENT}" for row, at in faults.items()
             }

@@ -21,14 +21,20 @@ from puffer_core.documents.arrays import (
 
 # What a value is. ENCODED is a string that its type declares to be JSON.
 ABSENT, NULL, STRING, INTEGER, FLOAT, TRUE, FALSE, OBJECT, ARRAY, ENCODED = range(10)
-# A node's cells: its kind, where its value and its key lie in the data, and how many nodes on its first
-# child and its next sibling are, or 0.
+# A node's cells: its kind, the span of its value, the span of its key, and two links. CHILD and NEXT are
+# added to its own number to reach its first child and its next sibling; 0 means that there is none.
 KIND, START, END, KEY_START, KEY_END, CHILD, NEXT = range(NODE_CELLS := 7)
 
 LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 
 
 class Tree(NamedTuple):
+    """The values of some columns for a batch of rows, with a node for each value at any depth.
+
+    An object or array links to its first child, and each child to the next. Keys and scalars are spans of
+    `data`.
+    """
+
     data: Bytes
     nodes: Integers  # (nodes, NODE_CELLS)
     roots: Integers  # (rows, columns): the node of each value, or -1
@@ -45,19 +51,20 @@ class Tree(NamedTuple):
 
 
 def tree_of(columns: Sequence[pa.Array]) -> Tree:
+    """The tree of Arrow columns of one length."""
     builder = _Builder()
     roots = np.add.outer(np.arange(len(columns[0])), [builder.add(column)[0] for column in columns])
     return Tree(read_only(_joined(builder.data)), _joined(builder.nodes), roots)
 
 
 def _joined(arrays: list[NDArray[Any]]) -> NDArray[Any]:
-    """In Arrow's memory pool, which reuses pages where `malloc` would fault in new ones for each batch."""
+    """Concatenates in Arrow's pool, which reuses pages where `malloc` would fault in new ones."""
     out = np.frombuffer(pa.allocate_buffer(sum(array.nbytes for array in arrays)), arrays[0].dtype)
     return np.concatenate(arrays, out=out.reshape(-1, *arrays[0].shape[1:]))
 
 
 class _Builder:
-    """Takes one Arrow array at a time, so its cost in Python follows the schema and not the rows."""
+    """Adds the nodes of a whole Arrow array at a time, so that no Python code runs for each row."""
 
     def __init__(self) -> None:
         self.data: list[Bytes] = [read_only(b"")]
@@ -65,7 +72,7 @@ class _Builder:
         self._bytes = self._count = 0
 
     def add(self, array: pa.Array) -> tuple[int, Integers]:
-        """A node for each value: the number of the first, and their cells."""
+        """Adds a node for each value. Returns the number of the first, and the cells of all."""
         is_encoded, array = isinstance(array.type, pa.JsonType), decoded(array)
         first, nodes = self._count, np.zeros((len(array), NODE_CELLS), np.int64)
         self.nodes.append(nodes)

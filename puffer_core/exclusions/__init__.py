@@ -1,1 +1,5 @@
-"""What an exclusion catches: Arrow arrays and bytes in, NumPy arrays out. Nothing here knows of a corpus."""
+"""Decides which rows an exclusion catches.
+
+`gate` is the way in. It asks `lists` about ids, values and domains, `passages` about benchmarks, and the
+index about copies.
+"""

@@ -1,4 +1,4 @@
-"""Judges rows by what they hold, for every exclusion of a corpus."""
+"""The one place where rows are judged against a corpus's exclusions."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -27,10 +27,10 @@ _BATCH_BYTES = 4 << 20
 
 
 class Gate:
-    """Says which rows some live `exclusions` catch. Its marks number the rows that it is given from 0.
+    """Says which rows some live `exclusions` catch, as marks that number the given rows from 0.
 
-    A change finds copies through the index, and ids in the stored id tables, so it needs only `judge`.
-    Rows that the index does not know, such as a snapshot's, need `judge_in_full`.
+    An ingest or another change needs only `judge`, since its stages find copies through the index and ids in
+    the stored id tables. Rows that the index does not know, such as a snapshot's, need `judge_in_full`.
     """
 
     def __init__(
@@ -91,6 +91,7 @@ class Gate:
         return joined(found), rows
 
     def judge_ids(self, ids: pa.Array | pa.ChunkedArray) -> Marks:
+        """Marks from lists of ids."""
         return joined(self._listed(one, ids) for one in self.by_id)
 
     def judge_in_full(self, file: DocumentFile, records: pa.Table, columns: Columns) -> Marks:
@@ -100,7 +101,7 @@ class Gate:
         return joined([self.judge(file, records, columns), self._copies(texts), *by_id])
 
     def judge_bad_rows(self, file: DocumentFile, records: pa.Table) -> Marks:
-        """A bad row has no columns to go by, so each string in it is taken for an id, a value and a text."""
+        """Marks for quarantined rows. Each string in one is tried as an id, a value and a text."""
         erasing = [one for one in self.exclusions if one.erases]
         rows, values, cut_short = list[int](), list[str](), list[int]()
         for row in range(len(records)) if erasing else ():
@@ -141,6 +142,7 @@ class Gate:
 
     @cached_property
     def _stand_ins(self) -> IndexReader:
+        """The texts of takedowns, indexed as releases whose commit is minus their exclusion's number."""
         numbers = {-one.number for one in self.exclusions}
         releases = [
             release for release in self._manifest.with_stand_ins().releases if release.commit in numbers

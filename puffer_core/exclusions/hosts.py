@@ -9,15 +9,14 @@ from unicodedata import ucd_3_2_0
 from urllib.parse import unquote
 
 import numpy as np
-from numpy.typing import NDArray
 
+from puffer_core.documents.arrays import Bytes
 from puffer_core.jit import inlined, subroutine
 from puffer_core.signatures.lanes import get
 
-Bytes = NDArray[np.uint8]
-
 MAX_HOST_BYTES = 1024  # DNS allows 253, and no other spelling of so many is longer than this
 _DOT, _COLON, _SLASH, _AT, _OPEN, _CLOSE, _STAR = b".:/@[]*"
+# Flags for each byte: it may be in a number, a scheme or a name; it ends the host; it needs `respell`.
 _DIGIT, _SCHEME, _NAME, _END, _UNUSUAL = 1, 2, 4, 8, 16
 _CLASSES = np.zeros(256, np.uint8)
 for _flag, _pattern in {
@@ -69,6 +68,7 @@ def without_outer_dots(data: Bytes, start: int, stop: int) -> tuple[int, int]:
 
 @inlined
 def needs_respelling(data: Bytes, start: int, stop: int) -> bool:
+    """Whether the host has a colon, a percent escape or a byte outside ASCII."""
     classes = 0
     for at in range(start, stop):
         classes |= _CLASSES[get(data, at)]
@@ -77,7 +77,7 @@ def needs_respelling(data: Bytes, start: int, stop: int) -> bool:
 
 @inlined
 def is_address(data: Bytes, start: int, stop: int) -> bool:
-    """Whether the last label is a number, as in no name."""
+    """Whether the host is an IPv4 address. No name has a number for its last label."""
     at = stop
     while at > start and _is(data, at - 1, _DIGIT):
         at -= 1
@@ -86,7 +86,7 @@ def is_address(data: Bytes, start: int, stop: int) -> bool:
 
 @inlined
 def is_port(data: Bytes, start: int, stop: int) -> bool:
-    """Nothing, or a colon and digits."""
+    """Whether data[start:stop] is empty, or a colon and digits."""
     digits = 0
     for at in range(start + 1, stop):
         digits += _is(data, at, _DIGIT)

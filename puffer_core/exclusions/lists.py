@@ -13,11 +13,11 @@ from numba import types
 from numpy.typing import NDArray
 
 from puffer_core.arrays import Indices, Keys, Mask, starts_of_runs
+from puffer_core.documents.arrays import Bytes
 from puffer_core.errors import InputError
-from puffer_core.exclusions.buckets import Directory, bucket, directory_of
+from puffer_core.exclusions.directory import Directory, directory_of, places_for
 from puffer_core.exclusions.hosts import (
     MAX_HOST_BYTES,
-    Bytes,
     is_address,
     is_host,
     is_port,
@@ -35,9 +35,9 @@ from puffer_core.signatures.mixing import mix64
 
 ListKind = Literal["values", "domains"]
 
-_NAME, _NOT_A_HOST, _UNUSUAL = 0, 1, 2
+_NAME, _NOT_A_HOST, _UNUSUAL = 0, 1, 2  # a row's state: a usable host, none, or one to `respell`
 _DOT = ord(".")
-_LOWER_CASE = 0x2020202020202020  # of all that a host may hold, this bit tells only capitals apart
+_LOWER_CASE = 0x2020202020202020  # setting this bit in each byte of a host folds its case, and nothing else
 
 
 class _Spans(NamedTuple):
@@ -63,7 +63,7 @@ class _Hashes(NamedTuple):
 
 
 class HashedList:
-    """Never changes, so any number of threads may call it."""
+    """The entries of a list of ids, values or domains, as hashes. Any number of threads may call it."""
 
     def __init__(self, stored: bytes) -> None:
         """From what `to_bytes` gave, which is used in place."""
@@ -88,7 +88,9 @@ class HashedList:
         hashes = _Hashes(high[order], low[order], directory_of(high[order]))
         for array in hashes:
             array.flags.writeable = False  # as when stored, or numba would compile a second kernel
-        parents = _find(entries.take(order), hashes, True, above=True) if kind == "domains" else order[:0]
+        parents = (
+            _find(entries.take(order), hashes, True, parents_only=True) if kind == "domains" else order[:0]
+        )
         return cls(pack(kind, hashes._asdict() | {"parents": parents.astype(np.int32)}))
 
     def to_bytes(self) -> bytes:
@@ -177,9 +179,9 @@ def _hosts(urls: _Spans, check: bool = False) -> tuple[_Spans, NDArray[np.uint8]
     return hosts, states
 
 
-def _find(spans: _Spans, hashes: _Hashes, domains: bool, above: bool = False) -> Indices:
+def _find(spans: _Spans, hashes: _Hashes, domains: bool, parents_only: bool = False) -> Indices:
     found = np.full(len(spans.starts), -1, np.int64)
-    _look_up_all(spans, hashes, domains, above, found)
+    _look_up_all(spans, hashes, domains, parents_only, found)
     return found
 
 
@@ -196,6 +198,7 @@ def _is_space(data: Bytes, at: int, size: int) -> bool:
 
 @kernel_without_allocation
 def _trim(spans: _Spans) -> None:
+    """Moves the start and stop of each span past its white space."""
     data, starts, stops = spans
     for row in range(len(starts)):
         start, stop, size = starts[row], stops[row], 1
@@ -211,6 +214,7 @@ def _trim(spans: _Spans) -> None:
 
 @kernel_without_allocation
 def _narrow_to_hosts(spans: _Spans, check: bool, states: NDArray[np.uint8]) -> None:
+    """Narrows each span from a URL to its host, and fills `states` (rows). `check` is for entries."""
     data, starts, stops = spans
     for row in range(len(starts)):
         start, stop, port_stop = locate_host(data, starts[row], stops[row])
@@ -249,13 +253,17 @@ def _hash(data: Bytes, start: int, stop: int, any_case: bool) -> tuple[np.uint64
 
 @kernel_without_allocation
 def _hash_all(spans: _Spans, any_case: bool, high: Keys, low: Keys) -> None:
+    """Fills `high` and `low` (rows) with the hash of each span."""
     for row in range(len(high)):
         high[row], low[row] = _hash(spans.data, spans.starts[row], spans.stops[row], any_case)
 
 
 @kernel_without_allocation
-def _look_up_all(spans: _Spans, hashes: _Hashes, domains: bool, above: bool, found: Indices) -> None:
-    """With `domains`, tries each host and then all that it lies under. With `above`, only the latter."""
+def _look_up_all(spans: _Spans, hashes: _Hashes, domains: bool, parents_only: bool, found: Indices) -> None:
+    """Sets `found` (rows) to the entry that catches each span, and leaves it where none does.
+
+    With `domains` it tries a.b.com, then b.com, then com. With `parents_only` it starts at b.com.
+    """
     data, starts, stops = spans
     for row in range(len(found)):
         first, stop = starts[row], stops[row]
@@ -263,9 +271,9 @@ def _look_up_all(spans: _Spans, hashes: _Hashes, domains: bool, above: bool, fou
         for start in (
             range(max(first, stop - MAX_HOST_BYTES), stop) if has_parents else range(first, first + 1)
         ):
-            if data[start - 1] == _DOT if start > first else not above:
+            if data[start - 1] == _DOT if start > first else not parents_only:
                 high, low = _hash(data, start, stop, domains)
-                for entry in bucket(high, hashes.directory):
+                for entry in places_for(high, hashes.directory):
                     if hashes.high[entry] == high and hashes.low[entry] == low:
                         found[row] = entry
                 if found[row] >= 0:

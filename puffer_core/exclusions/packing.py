@@ -1,4 +1,4 @@
-"""Named arrays as one run of bytes, from which they are read in place."""
+"""The stored form of an exclusion's hashes: named arrays in one checksummed run of bytes."""
 
 import io
 import struct

@@ -29,7 +29,7 @@ from puffer_core.index.reader import IndexReader
 from puffer_core.index.runs import index_keys, sorted_bands
 from puffer_core.index.signature_files import write_signatures
 from puffer_core.index.table import write_part
-from puffer_core.options import ExcludeOptions, locations, names
+from puffer_core.options import ExcludeOptions, names
 from puffer_core.storage import digest_of
 from puffer_core.threads import on_threads
 
@@ -44,16 +44,17 @@ class Definition:
     budget: Budget
     kind: str
     column: str | None = None
-    matcher: bytes | None = None
-    items: pa.Table | None = None
+    matcher: bytes | None = None  # a `HashedList` or a `PassageIndex`, as it is stored
+    items: pa.Table | None = None  # of a benchmark: each one's file, row, column and id
     texts: tuple[Keys, Array] | None = None  # index keys and signatures
 
     @property
     def digest(self) -> str:
+        """Equal for definitions that catch the same rows, so that a repeated command changes nothing."""
         about = msgspec.json.encode([self.kind, self.column])
         return digest_of([about, self.matcher or b"", *(part.tobytes() for part in self.texts or ())])
 
-    def stored(self, entry: Exclusion, transaction: Transaction, head: Manifest) -> Exclusion:
+    def store(self, entry: Exclusion, transaction: Transaction, head: Manifest) -> Exclusion:
         """Write its files, and return `entry` with references to them."""
         store, new_path = self.session.store, transaction.new_path
         entry = replace(
@@ -96,7 +97,7 @@ class Definition:
         keys = np.zeros((band_count(rule), len(every)), np.uint64)
 
         def copy_keys(release: Release) -> None:
-            bits = np.zeros(release.documents // 8 + 1, np.uint8)
+            bits = np.zeros(release.documents // 8 + 1, np.uint8)  # one for each listed document
             np.bitwise_or.at(bits, wanted[release] >> 3, (1 << (wanted[release] & 7)).astype(np.uint8))
             for span in (Span(band, 1, 2**64 - 1) for band in range(len(keys))):
                 for section, renumber, _ in reader.level_0(release, span, bits):
@@ -108,7 +109,7 @@ class Definition:
 
 
 def read_definition(session: Session, options: ExcludeOptions, budget: Budget) -> Definition:
-    kind, given = options.kind, locations(options.given)
+    kind, given = options.kind, options.given
     made = partial(Definition, session, budget, kind)
     if kind == "copies":
         return made(texts=_signed(session, options, budget))
@@ -169,11 +170,11 @@ def _columns(options: ExcludeOptions) -> Columns:
 def _batches(
     session: Session, options: ExcludeOptions, budget: Budget
 ) -> Iterator[tuple[DocumentFile, pa.Table, int]]:
+    """Each batch of the user's files, with its open file and the number of its first row."""
     columns = _columns(options)
-    for path, source in map(
-        msgspec.structs.astuple, find_inputs(session.sources, locations(options.given)).files
-    ):
-        with reading(source), open_documents(partial(session.sources.open, source.url), path) as file:
+    for one in find_inputs(session.sources, options.given).files:
+        open_input = partial(session.sources.open, one.source.url)
+        with reading(one.source), open_documents(open_input, one.path) as file:
             rows = 0
             for records in file.records(budget.text_bytes(4 << 20), columns):
                 yield file, records, rows
@@ -181,19 +182,20 @@ def _batches(
 
 
 def _signed(session: Session, options: ExcludeOptions, budget: Budget) -> tuple[Keys, Array]:
+    """The index keys and signatures of the texts whose copies are to go."""
     head, columns = session.log.seen(), _columns(options)
     signer, parts = session.open_signer(head, budget.device_for(0)), []
     for file, records, first in _batches(session, options, budget):
         parts.append(signer.sign(file.extract(records, first, columns, False).texts))
         _require_few(sum(len(part.keys) for part in parts))
     if not any(part.keys.any() for part in parts):
-        raise InputError(f"There is no text in {' or '.join(locations(options.given))}.")
+        raise InputError(f"There is no text in {' or '.join(options.given)}.")
     keys, signatures = map(np.concatenate, zip(*parts, strict=True))
     return index_keys(head.settings.rule, keys, signatures), signatures
 
 
 def _benchmark(session: Session, options: ExcludeOptions, budget: Budget) -> tuple[bytes, pa.Table]:
-    """Its index, and where each item lies. Each text column of a row is an item of its own."""
+    """A benchmark's index, and a table of where each item lies. Each text column of a row is an item."""
     named = _columns(options).texts
     builder, places = PassageIndexBuilder(options.threshold or DEFAULT_THRESHOLD, len(named)), []
     for file, records, first in _batches(session, options, budget):
@@ -208,7 +210,7 @@ def _benchmark(session: Session, options: ExcludeOptions, budget: Budget) -> tup
         }
         places.append(pa.table(fields))
     if not sum(map(len, places)):
-        raise InputError(f"There is no item in {' or '.join(locations(options.given))}.")
+        raise InputError(f"There is no item in {' or '.join(options.given)}.")
     return builder.finish().to_bytes(), pa.concat_tables(places)
 
 

@@ -15,7 +15,8 @@ from puffer_core.operations.reconcile import publish_whole
 def erase(session: Session, budget: Budget) -> None:
     """Publish the rewritten files, rewrite the snapshots, and delete every file that no manifest needs now.
 
-    Running jobs need no waiting for: the commit barred every attempt that began before it.
+    It does not wait for running jobs: the commit has barred every attempt that began before it from
+    committing.
     """
     try:
         for entry in session.log.head().unpublished:

@@ -18,7 +18,7 @@ from puffer_core.threads import checkpoint, on_threads
 
 def erase_in_snapshots(transaction: Transaction, head: Manifest, budget: Budget) -> None:
     """Stages the new files and commits their listings, unless another writer changes the snapshots first."""
-    session, behind = transaction.session, head.snapshots_to_erase
+    session, outdated = transaction.session, head.snapshots_to_erase
     gate = Gate(
         session.metadata, head, head.erasures, cache(partial(session.open_signer, head, budget.device))
     )
@@ -26,12 +26,14 @@ def erase_in_snapshots(transaction: Transaction, head: Manifest, budget: Budget)
     clean = {(file.release, file.blob.digest) for file in live_files(session.metadata, head)}
     due = {
         file.blob.path: (one, file)
-        for one in behind
+        for one in outdated
         for file in snapshot_files(session.metadata, one)
         if (file.release, file.blob.digest) not in clean
     }
     erased = on_threads(
-        lambda item: _erased(transaction, head, budget, gate, *item), due.values(), budget.threads
+        lambda item: _without_caught_rows(transaction, head, budget, gate, *item),
+        due.values(),
+        budget.threads,
     )
     changed = dict(zip(due, erased, strict=True))
 
@@ -41,17 +43,19 @@ def erase_in_snapshots(transaction: Transaction, head: Manifest, budget: Budget)
             one = with_files(one, new, transaction.save(new))
         return replace(one, judged=max(one.judged, head.version))
 
-    by_commit = {one.by: updated(one) for one in behind}
-    while True:
+    by_commit = {one.by: updated(one) for one in outdated}
+    while True:  # another commit may win the race, and need not concern the snapshots
         newest = session.log.head()
-        if newest.bars(transaction.id) or newest.snapshots_to_erase != behind:
+        if newest.bars(transaction.id) or newest.snapshots_to_erase != outdated:
             return
         result = replace(newest, snapshots=tuple(by_commit.get(one.by, one) for one in newest.snapshots))
-        if not behind or transaction.commit(result.with_commit(newest.next_commit("erase", transaction.id))):
+        if not outdated or transaction.commit(
+            result.with_commit(newest.next_commit("erase", transaction.id))
+        ):
             return
 
 
-def _erased(
+def _without_caught_rows(
     transaction: Transaction, head: Manifest, budget: Budget, gate: Gate, snapshot: Snapshot, file: ListedFile
 ) -> ListedFile:
     """`file` as it is to be listed. If rows of it are caught, a copy without them is staged."""
@@ -86,7 +90,7 @@ def _erased(
     gone = (
         np.frombuffer(store.read_blob(file.erased), bool).copy() if file.erased else np.zeros(file.rows, bool)
     )
-    gone[~gone] = is_caught
+    gone[~gone] = is_caught  # `gone` counts the rows that the file was published with
     return replace(
         file,
         blob=replace(sink.blob, path=file.blob.path),

@@ -58,7 +58,7 @@ class Exclude(RequestedChange[ExcludeOptions, ExcludeReport]):
             number=exclusion_number(transaction.id),
             by=self.describe(head, transaction.id),
         )
-        self._entry = self._definition.stored(entry, transaction, head)
+        self._entry = self._definition.store(entry, transaction, head)
         return super().plan(transaction, head, slots)
 
     def describe(self, head: Manifest, attempt: str) -> Commit:
@@ -68,7 +68,7 @@ class Exclude(RequestedChange[ExcludeOptions, ExcludeReport]):
         return head.with_exclusion(replace(self._entry, by=commit))
 
     def catch_up(self, head: Manifest, job: "ChangeJob[Any]") -> Job[Any] | None:
-        # The plan took the listed documents' keys from the index, so more such documents mean a new plan.
+        # The plan stored the keys of the listed documents that it saw. If more have come, it starts again.
         if self._entry.kind == "ids" and (
             unseen := [r for r in head.releases if r.commit > job.base.version]
         ):

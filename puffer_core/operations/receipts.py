@@ -42,6 +42,7 @@ def with_receipt(
     """`result`, with a receipt for the exclusions that its commit makes. Raises if they may not be made."""
     from puffer_core.stages.revisions import findings_of
 
+    # Several only where one withdrawal blocks several releases. They share the receipt.
     made = [one for one in result.live_exclusions if one.by.version == result.version]
     found = {r.name: job.once(findings_of).get(r.id, []) for r in result.releases}
     findings = [finding for some in found.values() for finding in some]
@@ -79,13 +80,13 @@ def with_receipt(
 def _with_entries(
     job: "ChangeJob[Any]", exclusion: Exclusion, receipt: StoredReceipt, found: dict[str, list["Finding"]]
 ) -> StoredReceipt:
-    """`receipt`, with how many entries matched, and for a benchmark which. `found` goes by release."""
+    """`receipt`, with how many entries matched, and for a benchmark which. `found` is by release name."""
     import numpy as np
 
     from puffer_core.catalog.tables import read_table
 
-    documents: Counter[int] = Counter()
-    releases: dict[int, dict[str, None]] = defaultdict(dict)
+    documents: Counter[int] = Counter()  # caught, for each entry
+    releases: dict[int, dict[str, None]] = defaultdict(dict)  # in which they lie, in order
     for name, findings in found.items():
         for finding in findings:
             documents.update(finding.entries)

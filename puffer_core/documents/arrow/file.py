@@ -28,6 +28,8 @@ AS_BINARY = {
 
 
 class ArrowFile(TabularFile):
+    """An Arrow IPC stream or file. It is written back as the same one of the two, with the same codec."""
+
     format_name = "Arrow IPC"
 
     def __init__(self, file: pa.NativeFile, name: str) -> None:
@@ -94,7 +96,7 @@ def _spooled(file: ipc.RecordBatchFileWriter, schema: pa.Schema) -> Iterator[ipc
 
 
 def _as_binary(kind: pa.DataType) -> pa.DataType:
-    """At every depth."""
+    """`kind` with binary in place of each string type, at every depth."""
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(_as_binary(field.type)) for field in kind])
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):

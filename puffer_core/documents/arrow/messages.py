@@ -50,6 +50,8 @@ class _Table:
 
 
 class BatchHeader(NamedTuple):
+    """What a record batch says of itself before its body is decoded."""
+
     rows: int
     codec: str | None
     buffers: list[int]  # where in the file each one that is not empty starts
@@ -70,7 +72,7 @@ def batch_headers(file: pa.NativeFile, is_stream: bool) -> Iterator[BatchHeader]
 
 
 def decoded_bytes(file: pa.NativeFile, header: BatchHeader) -> int:
-    """A compressed buffer starts with its full size, or with -1 if it was left as it is."""
+    """The batch's size once expanded. A compressed buffer starts with that, or -1 if stored as it is."""
     sizes = (file.read_at(8, at) for at in header.buffers if at < file.size())
     return sum(max(int.from_bytes(size, "little", signed=True), 0) for size in sizes)
 

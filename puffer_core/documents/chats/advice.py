@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from puffer_core.documents.chats.words import ROLE, is_in
+from puffer_core.documents.chats.vocabulary import ROLE, is_in
 from puffer_core.documents.columns import DEFAULT_ID
 
 SAMPLE_ROWS = 100

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from puffer_core.documents.arrays import Bytes, Integers, Mask
-from puffer_core.documents.chats.words import (
+from puffer_core.documents.chats.vocabulary import (
     ARGUMENTS,
     BYTES,
     CALL_PARTS,
@@ -47,9 +47,10 @@ from puffer_core.jit import inlined, kernel_without_allocation, subroutine
 from puffer_core.signatures.lanes import copy, get
 from puffer_core.signatures.mixing import mix64
 
-# Where a node stands. Under the last two every value is hashed, and under SHOWN it is text as well.
-IN_COLUMN, IN_CONTENT, IN_CALL, IN_ARGUMENTS, SHOWN, HIDDEN = range(6)
-# A node's context is that, plus ITEM if its sibling is to follow, plus DEEPER for each level of attachment.
+# A node's place, which says how it is read. The last two are attachments, whose every value is hashed: a tool
+# call is HASHED_TEXT, and so counts as text too; an image is HASHED_ONLY.
+IN_COLUMN, IN_CONTENT, IN_CALL, IN_ARGUMENTS, HASHED_TEXT, HASHED_ONLY = range(6)
+# A node's context is its place, plus ITEM if it is in an array, plus DEEPER for each level in an attachment.
 ITEM, DEEPER = 8, 16
 NODE_BITS = 32
 NOT_TEXT = -1
@@ -57,7 +58,7 @@ LINE_FEED = ord("\n")
 
 
 class Walk(NamedTuple):
-    """What `walk_rows` finds, then its setting and its scratch space."""
+    """The arrays of one walk over a tree: what `walk_rows` finds, its one setting, and its scratch space."""
 
     pieces: Integers  # the nodes that are text, row after row
     piece_ends: Integers  # (rows + 1)
@@ -66,9 +67,9 @@ class Walk(NamedTuple):
     faults: Integers  # (rows): 1 more than a column that is neither text nor a conversation, or 0
     may_be_json: Mask  # (nodes): strings that should be parsed, and the tree then walked again
     reads_prompts: bool  # whether system and developer messages are text
-    todo: Integers  # a stack of nodes. Above NODE_BITS, what an object's members are sorted by
+    todo: Integers  # (nodes): a stack of node numbers, with a sort key above NODE_BITS
     contexts: Integers  # (nodes)
-    members: Integers  # the node under each word, in the object last listed
+    members: Integers  # (UNKNOWN + 1): the node under each key of the object being read
 
     @classmethod
     def new(cls, nodes: int, rows: int, columns: int, reads_prompts: bool) -> "Walk":
@@ -88,6 +89,7 @@ class Walk(NamedTuple):
 
 @subroutine
 def _hashed(state: np.uint64, data: Bytes, start: int, end: int) -> np.uint64:
+    """`state` with the bytes data[start:end] mixed in. Part of the stored format."""
     state = mix64(state + np.uint64(end - start + 1))
     while start + 8 <= end:
         word = 0
@@ -108,7 +110,7 @@ def _push(walk: Walk, top: int, node: int, context: int) -> int:
 
 @subroutine
 def _push_members(walk: Walk, top: int, words: int, context: int) -> int:
-    """The last word first, so that the first is taken first."""
+    """Pushes the members under the keys in `words`, so that they are popped in the vocabulary's order."""
     after = 0
     while words >> after:
         after += 1
@@ -120,7 +122,7 @@ def _push_members(walk: Walk, top: int, words: int, context: int) -> int:
 
 @subroutine
 def _push_sorted(data: Bytes, nodes: Integers, walk: Walk, top: int, node: int, context: int) -> int:
-    """An object's members, in an order that their keys alone decide."""
+    """Pushes all of an object's members, sorted by the hash of their keys so that their order is moot."""
     bottom, step, todo = top, nodes[node, CHILD], walk.todo
     while step:
         node += step
@@ -141,7 +143,7 @@ def _push_sorted(data: Bytes, nodes: Integers, walk: Walk, top: int, node: int, 
 
 @inlined
 def _list_members(data: Bytes, nodes: Integers, node: int, members: Integers) -> tuple[int, int]:
-    """The words that are its keys, and those of them that do not hold null."""
+    """Fills `members` for an object. Returns the groups of its keys, and of those that are not null."""
     present = filled = 0
     step = nodes[node, CHILD]
     while step:
@@ -157,7 +159,7 @@ def _list_members(data: Bytes, nodes: Integers, node: int, members: Integers) ->
 
 @inlined
 def _word_under(data: Bytes, nodes: Integers, members: Integers, keys: int) -> int:
-    """The bit of the word that the first of `keys` holds, or 0 with no key."""
+    """The value under the first of `keys`, such as a message's role, as a group of one word; else 0."""
     if not keys:
         return 0
     key = 0
@@ -178,21 +180,21 @@ def _open_object(data: Bytes, nodes: Integers, walk: Walk, top: int, node: int, 
         role = _word_under(data, nodes, walk.members, filled & ROLE)
         if role & PROMPTS:
             return _push_members(walk, top, filled & SPOKEN if walk.reads_prompts else 0, IN_CONTENT)
-        # Its words lie under a key that is not known, and would be lost in silence.
+        # A message with its text under an unknown key is a bad row, or all such chats would look empty.
         if filled >> UNKNOWN and not present & (SPOKEN | CALLS | MEDIA):
             return NOT_TEXT
-        top = _push_members(walk, top, filled & MEDIA, HIDDEN)
+        top = _push_members(walk, top, filled & MEDIA, HASHED_ONLY)
         top = _push_members(walk, top, filled & CALLS, IN_CALL)
         return _push_members(walk, top, filled & SPOKEN, IN_CALL if role & CALLERS else IN_CONTENT)
     if place == IN_CALL or part & CALL_PARTS:
         if not filled & (FUNCTION | NAME | ARGUMENTS):
-            return _push(walk, top, node, SHOWN)
+            return _push(walk, top, node, HASHED_TEXT)
         top = _push_members(walk, top, filled & ARGUMENTS, IN_ARGUMENTS)
         top = _push_members(walk, top, filled & FUNCTION, IN_CALL)
-        return _push_members(walk, top, filled & NAME, SHOWN)
+        return _push_members(walk, top, filled & NAME, HASHED_TEXT)
     if part & TEXT_PARTS or (place == IN_CONTENT and not part and filled & TEXT):
         return _push_members(walk, top, filled & SPOKEN, IN_CONTENT)
-    return _push(walk, top, node, HIDDEN) if place == IN_CONTENT or present & BYTES else NOT_TEXT
+    return _push(walk, top, node, HASHED_ONLY) if place == IN_CONTENT or present & BYTES else NOT_TEXT
 
 
 @subroutine
@@ -211,26 +213,26 @@ def _walk_value(data: Bytes, nodes: Integers, walk: Walk, row: int, root: int) -
         is_scalar = kind < OBJECT
         start, end = (nodes[node, START], nodes[node, END]) if is_scalar and kind != NULL else (0, 0)
         if place == IN_ARGUMENTS or (place == IN_CALL and is_scalar):
-            place = SHOWN
+            place = HASHED_TEXT
 
-        if place >= SHOWN and (depth or start < end):
-            # JSON and Arrow tell numbers and booleans apart in different ways, and their letters suffice.
+        if place >= HASHED_TEXT and (depth or start < end):
+            # All numbers and booleans count as one kind, since JSON and Arrow type them differently.
             shape = depth * DEEPER + (INTEGER if STRING < kind < OBJECT else kind)
             key_end = nodes[node, KEY_END if depth else KEY_START]
             digest = _hashed(walk.digests[row] + np.uint64(shape << NODE_BITS), data, start, end)
             walk.digests[row] = _hashed(digest, data, nodes[node, KEY_START], key_end)
 
-        inner = place + (depth + 1) * DEEPER if place >= SHOWN else place
+        inner = place + (depth + 1) * DEEPER if place >= HASHED_TEXT else place
         if kind == ARRAY:
             if nodes[node, CHILD]:
                 top = _push(walk, top, node + nodes[node, CHILD], inner + ITEM)
-        elif kind == OBJECT and place >= SHOWN:
+        elif kind == OBJECT and place >= HASHED_TEXT:
             top = _push_sorted(data, nodes, walk, top, node, inner)
         elif kind == OBJECT:
             top = _open_object(data, nodes, walk, top, node, place)
         elif place == IN_COLUMN and kind > STRING:
             return False
-        elif place != HIDDEN and start < end:
+        elif place != HASHED_ONLY and start < end:
             walk.pieces[walk.piece_ends[row + 1]] = node
             walk.piece_ends[row + 1] += 1
             walk.sizes[row] += end - start + 1
@@ -239,7 +241,10 @@ def _walk_value(data: Bytes, nodes: Integers, walk: Walk, row: int, root: int) -
 
 @kernel_without_allocation
 def walk_rows(data: Bytes, nodes: Integers, roots: Integers, walk: Walk) -> None:
-    """A row with a fault has no pieces and no digest."""
+    """Fills `walk` from a tree: `nodes` (nodes, NODE_CELLS) and `roots` (rows, columns).
+
+    A row with a fault has no pieces and no digest.
+    """
     for row in range(len(roots)):
         walk.piece_ends[row + 1] = walk.piece_ends[row]
         for column in range(roots.shape[1]):
@@ -251,7 +256,7 @@ def walk_rows(data: Bytes, nodes: Integers, roots: Integers, walk: Walk) -> None
 
 @kernel_without_allocation
 def join_rows(data: Bytes, nodes: Integers, walk: Walk, offsets: Integers, out: Bytes) -> None:
-    """Copies each row's pieces to its offset, with a line feed after each that leaves room for one."""
+    """Copies each row's pieces into `out` between its `offsets` (rows + 1), parted by line feeds."""
     for row in range(len(offsets) - 1):
         at = offsets[row]
         for node in walk.pieces[walk.piece_ends[row] : walk.piece_ends[row + 1]]:

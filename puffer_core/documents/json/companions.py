@@ -19,7 +19,7 @@ MOST_BYTES = 64 << 20
 
 
 def open_companion(file: pa.NativeFile, name: str) -> "CompanionFile | None":
-    """None for a file that only has the name of one."""
+    """None unless both the name and the content are those of a file that `datasets` saves."""
     if (key := DATASET_FILES.get(posixpath.basename(name))) and file.size() <= MOST_BYTES:
         with suppress(ValueError, RecursionError):
             content = json.loads(file.read_at(file.size(), 0))
@@ -29,6 +29,8 @@ def open_companion(file: pa.NativeFile, name: str) -> "CompanionFile | None":
 
 
 class CompanionFile(DocumentFile):
+    """Such a file as one with no rows, whose writer writes its content again."""
+
     format_name = "JSON"
 
     def __init__(self, file: pa.NativeFile, name: str, content: dict[str, Any]) -> None:
@@ -37,7 +39,7 @@ class CompanionFile(DocumentFile):
         self._content = content | {"_fingerprint": None} if "_fingerprint" in content else content
 
     def _require(self, columns: Columns) -> None:
-        """With no rows, it lacks nothing."""
+        """With no rows, it can lack no column."""
 
     def _records(self, batch_bytes: int, only: Columns | str | None) -> Iterator[pa.Table]:
         return iter(())

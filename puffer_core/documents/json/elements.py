@@ -37,11 +37,12 @@ from puffer_core.signatures.lanes import BYTE_LANES, get
 from puffer_core.sizes import SIZES
 
 WHITESPACE = b" \t\r\n"
-# What the search carries from piece to piece. SKIPPED is 1 if a piece ended in a backslash within a string.
+# The cells of the search's state. SKIPPED is 1 if a piece ended in a backslash within a string.
 DEPTH, IN_STRING, SKIPPED, LINE = range(4)
 
 
 def starts_array(pieces: Iterable[bytes]) -> bool:
+    """Whether the content begins with a bracket, after any byte order mark and white space."""
     start = b""
     for piece in pieces:
         if len(start := (start + piece).removeprefix(codecs.BOM_UTF8).lstrip(WHITESPACE)) > 2:
@@ -50,6 +51,8 @@ def starts_array(pieces: Iterable[bytes]) -> bool:
 
 
 class ElementSplitter:
+    """Turns the decompressed pieces of one JSON array into records, one for each element."""
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._state = np.array([0, 0, 0, 1], np.int64)
@@ -61,24 +64,26 @@ class ElementSplitter:
     def split(self, pieces: Iterable[bytes], step_bytes: int) -> Iterator[pa.Table]:
         """Tables of about `step_bytes`, with the line of each separator. Blank elements are left out."""
         held = bytearray()
-        marks = np.empty((0, 2), np.int64)  # each separator's place in `held`, and its line
+        separators = np.empty((0, 2), np.int64)  # the place in `held` and the line of each
         blank_bytes = 0
         for piece in (pieces := iter(pieces)):
             found = np.empty((len(piece), 2), np.int64)
             found = found[: _find_separators(read_only(piece), self._state, found)]
             found[:, 0] += len(held)
             held += piece
-            marks = np.concatenate((marks, found))
-            too_large = np.diff(marks[:, 0], append=len(held)) > SIZES.document_bytes
+            separators = np.concatenate((separators, found))
+            too_large = np.diff(separators[:, 0], append=len(held)) > SIZES.document_bytes
             if too_large.any():
-                raise limits.too_large(f"{self._name!r}, the element from line {marks[too_large][0, 1]} on")
-            has_ended = len(marks) and not self._state[DEPTH]
-            if len(marks) < 2 or not (has_ended or len(held) >= step_bytes):
+                raise limits.too_large(
+                    f"{self._name!r}, the element from line {separators[too_large][0, 1]} on"
+                )
+            has_ended = len(separators) and not self._state[DEPTH]
+            if len(separators) < 2 or not (has_ended or len(held) >= step_bytes):
                 continue
-            data, held = held, held[marks[-1, 0] :]
-            np.frombuffer(data, np.uint8)[marks[:, 0]] = SPACE
-            elements = filled_rows(data, marks[:, 0].copy(), marks[:-1, 1])
-            marks = marks[-1:] * (0, 1)
+            data, held = held, held[separators[-1, 0] :]
+            np.frombuffer(data, np.uint8)[separators[:, 0]] = SPACE
+            elements = filled_rows(data, separators[:, 0].copy(), separators[:-1, 1])
+            separators = separators[-1:] * (0, 1)
             if len(elements):
                 blank_bytes = 0
                 yield elements
@@ -103,7 +108,10 @@ class ElementSplitter:
 
 @kernel_without_allocation
 def _find_separators(data: Bytes, state: Integers, found: Integers) -> int:
-    """Fills `found` with the place and line of the array's own brackets and commas, and counts them."""
+    """Finds the outer array's brackets and commas in one piece, and returns how many there are.
+
+    `found` (len(data), 2) gets the position and line of each. `state` (4) is carried on to the next piece.
+    """
     depth, in_string, at, line = state[DEPTH], state[IN_STRING], state[SKIPPED], state[LINE]
     count = 0
     while at < len(data):
@@ -129,7 +137,7 @@ def _find_separators(data: Bytes, state: Integers, found: Integers) -> int:
 
 
 class ElementWriter:
-    """Gives elements their separators back, and passes them on."""
+    """Writes elements as one array, by putting the bracket or comma back in each one's first byte."""
 
     def __init__(self, writer: RecordWriter) -> None:
         self._writer = writer

@@ -6,11 +6,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from puffer_core.documents.arrays import plain_numbers, to_arrow, to_numpy
-from puffer_core.documents.chats.text import joined
+from puffer_core.documents.chats.text import join_texts
 from puffer_core.documents.columns import NOT_A_DOCUMENT, Columns
 from puffer_core.documents.ids import as_ids
 from puffer_core.documents.json import scan
-from puffer_core.documents.json.values import Scan
+from puffer_core.documents.json.values import FieldScan
 from puffer_core.documents.limits import JSON_DEPTH
 from puffer_core.documents.tree import ABSENT, FALSE, FLOAT, INTEGER, NULL, OBJECT, STRING, TRUE
 from puffer_core.documents.utf8 import INVALID_UTF8, as_strings, invalid_rows, without_invalid
@@ -30,12 +30,12 @@ KIND_NAMES = ("nothing", "null", "a string", "a number", "a number", "true", "fa
 
 
 class JsonFields:
-    """A row with a problem has no text, id or score."""
+    """Extracts the documents from a batch of JSON objects. A row in `problems` has no text, id or score."""
 
     def __init__(self, rows: pa.Array, columns: Columns, in_array: bool = False) -> None:
         self._names = [name for _, name in columns.sought()]
         self._id = texts = len(columns.texts)
-        self._scan = Scan(rows, self._names, trees=texts)
+        self._scan = FieldScan(rows, self._names, trees=texts)
         self._kinds = kinds = self._scan.kinds
         self._has_ids = bool(kinds[:, self._id].any())
 
@@ -59,7 +59,7 @@ class JsonFields:
         if texts == 1 and (kinds[:, 0] <= STRING).all():
             self.texts = self._scan.values(0, kinds[:, 0] == STRING)
             return
-        self.texts, faults = joined(self._scan.tree(), columns.reads_prompts)
+        self.texts, faults = join_texts(self._scan.tree(), columns.reads_prompts)
         for row, field in faults.items():
             self._note_wrong_kind(
                 row, field, NOT_A_DOCUMENT if kinds[row, field] >= OBJECT else "is not text"
@@ -87,7 +87,7 @@ class JsonFields:
 
 def field_of(rows: pa.Array, name: str) -> pa.Array | None:
     """As `DocumentFile._single_values`."""
-    found = Scan(rows, [name])
+    found = FieldScan(rows, [name])
     kinds = found.kinds[:, 0]
     if not ((kinds > ABSENT) & (kinds < OBJECT)).any():
         return None

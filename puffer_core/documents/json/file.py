@@ -18,8 +18,8 @@ from puffer_core.documents.json.elements import ElementSplitter, ElementWriter, 
 from puffer_core.documents.json.fields import JsonFields, field_of
 from puffer_core.documents.json.lines import LINES, LineSplitter
 from puffer_core.documents.json.near import near_values
-from puffer_core.documents.json.scan import SOUND
-from puffer_core.documents.json.values import Scan
+from puffer_core.documents.json.scan import VALID
+from puffer_core.documents.json.values import FieldScan
 from puffer_core.documents.raw import RawFile
 from puffer_core.documents.rows import select
 from puffer_core.errors import InputError
@@ -46,6 +46,8 @@ OTHER_CONTENT = {
 
 
 class JsonFile(RawFile):
+    """JSON Lines or one JSON array, told apart by the first bracket. See `open_documents` for `rows`."""
+
     format_name = "JSON Lines"
     schema = LINES
 
@@ -71,11 +73,11 @@ class JsonFile(RawFile):
             if objects_left == SAMPLE_OBJECTS and not self._is_array:
                 self._refuse_other_content(step["raw"][0].as_py())
             step = step[:objects_left]
-            scan = Scan(one_chunk(step["raw"]), [name for _, name in missing])
+            scan = FieldScan(one_chunk(step["raw"]), [name for _, name in missing])
             missing = [one for field, one in enumerate(missing) if not scan.kinds[:, field].any()]
             if not missing:
                 return
-            examples = examples or select(step, scan.verdicts[:, 0] == SOUND)[:SAMPLE_ROWS]
+            examples = examples or select(step, scan.verdicts[:, 0] == VALID)[:SAMPLE_ROWS]
             if (objects_left := objects_left - len(step)) <= 0:
                 break
         if examples:
@@ -127,7 +129,7 @@ class JsonFile(RawFile):
         return records.select(["raw"])
 
     def _refuse_other_content(self, first_line: bytes) -> None:
-        """Quarantine would set every line of such a file aside."""
+        """Raises for a file that is not JSON Lines at all. Quarantine would set its every line aside."""
         for starts, problem in OTHER_CONTENT.items():
             if first_line.removeprefix(codecs.BOM_UTF8).lstrip().startswith(starts):
                 raise InputError(f"{self.name!r} {problem}.")

@@ -16,6 +16,8 @@ LINES = pa.schema({"raw": pa.large_binary(), "line": pa.int64()})
 
 
 class LineSplitter:
+    """Turns the decompressed pieces of a JSON Lines file into records, one for each line."""
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._next_line = 1
@@ -57,7 +59,7 @@ class LineSplitter:
 
 
 def filled_rows(data: bytes | bytearray, offsets: Integers, lines: Integers) -> pa.Table:
-    """Records of the runs of `data` that are not blank."""
+    """A record for each span of `data` that is not blank. `offsets` is one longer than `lines`."""
     filled = np.empty(len(lines), np.bool_)
     _find_filled(read_only(data), offsets, filled)
     columns = [from_offsets(pa.large_binary(), offsets, data), to_arrow(lines)]
@@ -66,5 +68,6 @@ def filled_rows(data: bytes | bytearray, offsets: Integers, lines: Integers) -> 
 
 @kernel_without_allocation
 def _find_filled(data: Bytes, offsets: Integers, filled: Mask) -> None:
+    """Sets `filled` (rows) to whether each span between `offsets` (rows + 1) is more than white space."""
     for row in range(len(filled)):
         filled[row] = first_token(data, offsets[row], offsets[row + 1]) < offsets[row + 1]

@@ -31,13 +31,14 @@ from puffer_core.documents.tree import (
 from puffer_core.jit import inlined, kernel_without_allocation, subroutine
 from puffer_core.signatures.lanes import copy, get
 
-# A field has a KIND, a START and an END as a node does, and then how deep it is and which node it is.
+# The cells of a found field: KIND, START and END as in a tree's node, then its depth and its node's number.
 DEPTH, NODE, FIELD_CELLS = range(END + 1, END + 4)
-# For each open object or array, a row of the stack holds how much of each name its path matches, and then the
-# byte that will close it, the node that must link to its next value, and the cell for that link.
+# The stack has a row for each open object or array. Its first cells say how many bytes of each dotted name
+# the keys that lead there match. Three more follow: the bracket that will close it, the node that must link
+# to its next value, and which cell of that node takes the link.
 CLOSER, LAST, LINK = range(STACK_CELLS := 3)
-# What a line is.
-SOUND, MALFORMED, UNFINISHED, NOT_AN_OBJECT, EXTRA_DATA, TOO_DEEP = range(6)
+# A line's verdict.
+VALID, MALFORMED, UNFINISHED, NOT_AN_OBJECT, EXTRA_DATA, TOO_DEEP = range(6)
 
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY, COMMA, COLON, LINE_FEED = b"{}[],:\n"
 DOT, MINUS, PLUS, ZERO, NINE, SMALL_E, LARGE_E = b".-+09eE"
@@ -51,9 +52,9 @@ NO_MATCH = -1
 
 
 class Tape(NamedTuple):
-    """Takes a node for each value in the first `fields` fields, at any depth."""
+    """Where the scan writes the nodes of a `Tree`: one for each value within the first `fields`."""
 
-    nodes: Integers
+    nodes: Integers  # (room + 1, NODE_CELLS): the last takes whatever does not fit
     used: Integers  # (1): goes on counting when `nodes` is full
     fields: int
 
@@ -87,7 +88,7 @@ def _skip_digits(data: Bytes, at: int, end: int) -> int:
 
 @subroutine
 def _number_or_word(data: Bytes, start: int, end: int) -> tuple[int, int]:
-    """Its kind and its end, or ABSENT."""
+    """The kind and end of the number, `true`, `false` or `null` at `start`. ABSENT if there is none."""
     digits = start + (_peek(data, start, end) == MINUS)
     at = digits + 1 if _peek(data, digits, end) == ZERO else _skip_digits(data, digits, end)
     if at == digits:
@@ -121,6 +122,7 @@ def _match_key(names: Integers, field: int, matched: int, out: Bytes, start: int
 
 @inlined
 def _new_node(tape: Tape, last: int, link: int) -> int:
+    """Takes the tape's next node, and links to it from the cell `link` of the node `last`."""
     node: int = min(tape.used[0], len(tape.nodes) - 1)
     tape.used[0] += 1
     tape.nodes[node, CHILD] = tape.nodes[node, NEXT] = 0
@@ -133,7 +135,11 @@ def _new_node(tape: Tape, last: int, link: int) -> int:
 def _scan_line(
     data: Bytes, at: int, end: int, names: Integers, out: Bytes, found: Integers, stack: Integers, tape: Tape
 ) -> tuple[int, int]:
-    """What the line is, and where its fault lies."""
+    """Parses data[at:end], and returns its verdict and the position of any fault.
+
+    `found` is (fields, FIELD_CELLS), and `stack` (JSON_DEPTH + 1, fields + STACK_CELLS). Each turn of the
+    loop reads one value with its key, or else the comma or bracket after one.
+    """
     fields = len(names)
     closer, last, link = fields + CLOSER, fields + LAST, fields + LINK
     at = first_token(data, at, end)
@@ -156,7 +162,7 @@ def _scan_line(
                 continue
             if depth == 0:
                 at = _skip_space(data, at, end)
-                return SOUND if at == end else EXTRA_DATA, at
+                return VALID if at == end else EXTRA_DATA, at
             for field in range(fields):
                 if (
                     found[field, KIND] >= OBJECT
@@ -258,13 +264,13 @@ def scan_lines(
         for field in range(len(names)):
             fields[field, KIND], fields[field, DEPTH] = ABSENT, JSON_DEPTH
         verdict, at = _scan_line(data, start, end, names, out, fields, stack, tape)
-        # A cut may leave part of an escape or of a word, but leaves no line feed.
+        # A fault in the last few bytes, with no line feed after it, is an escape or a word that was cut.
         is_cut = end - at < WORDS.shape[1] and _peek(data, end - 1, end) != LINE_FEED
         if verdict == MALFORMED and (is_cut or _skip_space(data, at, end) == end):
             verdict = UNFINISHED
         verdicts[row, 0], verdicts[row, 1] = verdict, at - start
         for field in range(len(names)):
-            if verdict != SOUND:
+            if verdict != VALID:
                 fields[field, KIND] = ABSENT
             elif fields[field, KIND] > STRING and field >= tape.fields:
                 start, end = fields[field, START], fields[field, END]

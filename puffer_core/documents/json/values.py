@@ -14,8 +14,13 @@ from puffer_core.documents.tree import ABSENT, END, KIND, NODE_CELLS, START, Tre
 USUAL_NODE_BYTES = 16  # few conversations have more nodes than this allows for
 
 
-class Scan:
-    """The first `trees` of the `names` are read at every depth. A line that is not sound has no field."""
+class FieldScan:
+    """Checks a batch of JSON objects, and finds the fields `names` in each.
+
+    `verdicts` (lines, 2) says whether a line is valid, and `kinds` (lines, names) what each field holds. A
+    line that is not valid has no field. The first `trees` of the names are also read at every depth, for
+    `tree`.
+    """
 
     def __init__(self, lines: pa.Array, names: Sequence[str], trees: int = 0) -> None:
         offsets = offsets_of(lines)
@@ -44,14 +49,15 @@ class Scan:
         return Tree(read_only(self._out), self._nodes, np.ascontiguousarray(roots))
 
 
-def parsed(strings: pa.Array) -> Tree:
-    """One column, which has no value where a string is not JSON."""
+def parse_strings(strings: pa.Array) -> Tree:
+    """Parses each string as JSON, into a tree of one column. A string that is not JSON gives no value."""
     opening, closing, nothing = binaries([b'{"":', b"}", b""])
     objects = pc.binary_join_element_wise(opening, strings.view(pa.large_binary()), closing, nothing)
-    return Scan(objects, [""], trees=1).tree()
+    return FieldScan(objects, [""], trees=1).tree()
 
 
 def _name_table(names: Sequence[str]) -> Integers:
+    """(names, longest + 1): the bytes of each name, padded with NO_MATCH."""
     encoded = [name.encode(errors="surrogatepass") for name in names]
     table = np.full((len(names), max(map(len, encoded)) + 1), NO_MATCH, np.int64)
     for row, name in zip(table, encoded, strict=True):

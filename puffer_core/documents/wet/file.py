@@ -37,7 +37,7 @@ NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 
 
 class WetFile(RawFile):
-    """The warcinfo record at the start is no document. A later one is a document with a null text."""
+    """A WET file. Its first warcinfo record is no row; a later one is a row with a null text."""
 
     format_name = "WET"
     schema = pa.schema({"raw": pa.large_binary(), "kind": pa.int64(), "start": pa.int64(), "end": pa.int64()})
@@ -54,7 +54,7 @@ class WetFile(RawFile):
 
     def _documents(self) -> Iterator[WarcRecord]:
         for record in islice(self._split(), bool(self._preamble), None):
-            # It could come first in the output, and would then no longer count as a row.
+            # If the rows before it were removed, it would be read back as the preamble and not as a row.
             if record.kind == WARCINFO and not self._preamble:
                 raise InputError(
                     f"{self.name!r} has a warcinfo record but does not start with one. Split it there."
@@ -155,12 +155,13 @@ def _bodies(records: pa.Table, wanted: Mask) -> pa.Array:
 
 
 def _headers(records: pa.Table) -> pa.Array:
-    """Null for all but conversion records."""
+    """Each record's block of headers. Null for all but conversion records."""
     at = offsets_of(raw := one_chunk(records["raw"]))[:-1]
     wanted = to_numpy(records["kind"]) == CONVERSION
     return spans(bytes_of(raw), at, at + to_numpy(records["start"]), wanted).view(pa.large_binary())
 
 
 def _header(headers: pa.Array, name: str, value: str = r"[^\r]*?") -> pa.Array:
+    """The header `name` of each record. Null where it is missing or does not match the regex `value`."""
     pattern = rf"(?i)\n{re.escape(name)}:[ \t]*(?P<value>{value})[ \t]*\r"
     return pc.extract_regex(headers, pattern).flatten()[0]

@@ -14,6 +14,8 @@ MOST_HEADER_BYTES = 1 << 20
 
 
 class WarcRecord(NamedTuple):
+    """One record's bytes, its FastWARC type, and where its body lies in them."""
+
     raw: bytes
     kind: int
     start: int  # of the body, within `raw`
@@ -26,7 +28,11 @@ class WarcRecord(NamedTuple):
 
 
 class WarcSplitter:
-    """Stands as the file that FastWARC reads, so as to hold what was read until its record is whole."""
+    """Iterates over the records in a stream of bytes.
+
+    FastWARC does not give out a record's original bytes. So this poses as the file that it reads, and keeps
+    what was read until the record is whole.
+    """
 
     def __init__(self, pieces: Iterator[bytes], name: str) -> None:
         self._pieces, self._name = pieces, name
@@ -72,7 +78,7 @@ class WarcSplitter:
         return data
 
     def _cut(self, until: int, kind: int, body_bytes: int) -> WarcRecord:
-        """FastWARC gives out a cut record as if it were whole."""
+        """Takes the next record, and checks its length: FastWARC gives out a cut one as if it were whole."""
         raw = self._take(until)
         start = raw.find(BLANK_LINE) + len(BLANK_LINE)
         end = start + body_bytes

@@ -6,23 +6,23 @@ from numpy.typing import NDArray
 
 from puffer_core.arrays import Array, Indices, Keys, Mask, expand
 from puffer_core.errors import UsageError
-from puffer_core.exclusions.buckets import Directory, bucket, directory_of
+from puffer_core.exclusions.directory import Directory, directory_of, places_for
 from puffer_core.exclusions.packing import pack, unpack
 from puffer_core.exclusions.passages.items import (
     FLAGS,
     JOINED,
     MILLION,
-    PASSING,
     RAREST,
     SHORTEST,
     SHORTEST_INEXACT,
     SIZE,
     SPAN_SHIFT,
+    TEMPORARY,
     Items,
     Notes,
-    needs,
+    required_cover,
 )
-from puffer_core.exclusions.passages.reading import Read, read_items
+from puffer_core.exclusions.passages.reading import ItemGrams, read_items
 from puffer_core.exclusions.passages.words import Hashes
 from puffer_core.jit import inlined, kernel_without_allocation, subroutine
 from puffer_core.signatures.buffers import text_arrays, utf8_buffers
@@ -36,7 +36,7 @@ _JUDGED, _TOO_SHORT, _TOO_COMMON, _COPY = range(4)
 
 
 class PassageIndex:
-    """One benchmark. Item number row * columns + column is the text in that row and column."""
+    """One benchmark, ready to be scanned for. An item's number is its row * columns + its column."""
 
     def __init__(self, stored: bytes) -> None:
         """From what `to_bytes` gave, which is used in place."""
@@ -59,21 +59,24 @@ class PassageIndex:
         return float(self.millionths / MILLION)
 
     def copies_of(self, items: Indices) -> tuple[Indices, Indices]:
-        """Later items with the same words as one of these: that one's place in `items`, and the later one."""
+        """The later items that have the same words as any of `items`, and so are found with it.
+
+        Returns for each the position of its original in `items`, and its own number.
+        """
         starts = self._originals.searchsorted(items)
         counts = self._originals.searchsorted(items, "right") - starts
         return np.repeat(np.arange(len(items)), counts), self._copies[expand(starts, counts)]
 
 
 class PassageIndexBuilder:
-    """Takes a benchmark a batch at a time, and holds six bytes a word. For one thread, and one index."""
+    """Builds one `PassageIndex` from batches of a benchmark's rows. It holds six bytes for each word."""
 
     def __init__(self, threshold: float = DEFAULT_THRESHOLD, columns: int = 1) -> None:
         if not 0 < threshold <= 1:
             raise UsageError(f"The threshold is a share, above 0 and at most 1; got {threshold}.")
         self._millionths, self._columns = round(threshold * MILLION), columns
         # These grow in place, where joining a list of arrays would need twice the memory.
-        self._read = [bytearray() for _ in Read._fields]
+        self._read = [bytearray() for _ in ItemGrams._fields]
 
     def add(self, *columns: pa.Array | pa.ChunkedArray) -> None:
         """The next rows. Each column's text is an item of its own, so a question needs no answer."""
@@ -122,7 +125,7 @@ class PassageIndexBuilder:
         }
 
     def _fixed_texts(self, originals: Indices) -> Mask:
-        """Beside other columns, a text that fills most of its own column is an instruction."""
+        """For each item, whether it fills most of its column beside other columns, as an instruction does."""
         fixed = np.zeros(len(originals), bool)
         if self._columns > 1:
             for column in originals.reshape(-1, self._columns).T:
@@ -143,16 +146,18 @@ def _shared_grams(grams: Hashes, notes: Notes, offsets: Indices, verdicts: NDArr
 def _take_distinct(
     grams: Hashes, notes: Notes, offsets: Indices, verdicts: NDArray[np.uint8], held: Hashes
 ) -> int:
+    """Copies to `held` (places) each item's different grams, leaving out copies. Returns how many."""
     count = 0
     for item in range(len(verdicts)):
         for at in range(offsets[item], offsets[item + 1]):
             held[count] = grams[at]
-            count += verdicts[item] != _COPY and notes[at] >> SPAN_SHIFT != 0 and not notes[at] & PASSING
+            count += verdicts[item] != _COPY and notes[at] >> SPAN_SHIFT != 0 and not notes[at] & TEMPORARY
     return count
 
 
 @kernel_without_allocation
 def _count_runs(held: Hashes, shared: Keys) -> int:
+    """Writes gram << 32 | count to `shared` for each gram that the sorted `held` repeats. Counts them."""
     count = start = 0
     for at in range(1, len(held) + 1):
         if at == len(held) or held[at] != held[start]:
@@ -175,7 +180,11 @@ def _judge(
     scratch: Indices,
     verdicts: NDArray[np.uint8],
 ) -> None:
-    """Settle which items can be judged, and by which words."""
+    """Fills `verdicts` (items), and leaves a size in `notes` only for the words by which an item is judged.
+
+    Words with more sharers than `limit` are common. `fixed` is (items), and `scratch` as long as the longest
+    item.
+    """
     for item in range(len(verdicts)):
         own = notes[offsets[item] : offsets[item + 1]]
         if verdicts[item] != _COPY:
@@ -197,13 +206,13 @@ def _count_sharers(grams: Hashes, notes: Notes, shared: Keys, directory: Directo
     reach = 0
     for at in range(len(grams)):
         span, count = get(notes, at) >> SPAN_SHIFT, 1
-        for place in bucket(np.uint64(get(grams, at) << 32), directory):
+        for place in places_for(np.uint64(get(grams, at) << 32), directory):
             if get(shared, place) >> 32 & 0xFFFFFFFF == get(grams, at):
                 count = get(shared, place) & 0xFFFFFFFF
         for word in range(at, at + span):
             sharers[word] = max(sharers[word], count)
-        if notes[at] & PASSING:
-            notes[at] &= FLAGS ^ PASSING
+        if notes[at] & TEMPORARY:
+            notes[at] &= FLAGS ^ TEMPORARY
         elif not notes[at] & JOINED:
             reach = max(reach, at + span)
         if at >= reach:
@@ -212,7 +221,7 @@ def _count_sharers(grams: Hashes, notes: Notes, shared: Keys, directory: Directo
 
 @subroutine
 def _choose_words(notes: Notes, sharers: Indices, limit: int) -> int:
-    """Judge the words that the fewest items share, and then the next rarest until there are enough."""
+    """Keeps the words that the fewest items share, then the next rarest until enough. Returns a verdict."""
     size = rarest = most = 0
     while size < SHORTEST_INEXACT:
         level, added = 1 << 62, 0
@@ -234,6 +243,7 @@ def _choose_words(notes: Notes, sharers: Indices, limit: int) -> int:
 def _mark_anchors(
     notes: Notes, offsets: Indices, verdicts: NDArray[np.uint8], threshold: int, quorums: NDArray[np.uint8]
 ) -> int:
+    """Marks every item's anchors as TEMPORARY, fills `quorums` (items), and returns the number of anchors."""
     total = 0
     for item in range(len(verdicts)):
         if verdicts[item] == _JUDGED:
@@ -244,12 +254,13 @@ def _mark_anchors(
 
 @inlined
 def _choose_anchors(notes: Notes, threshold: int) -> tuple[int, int]:
-    """Mark the grams over more of the rarest words than a document may lack, and drop the idle grams.
+    """Marks one item's anchors, and returns their number and the item's quorum.
 
-    Returns the number of anchors and the quorum. A long item gets spare anchors and so a higher quorum,
-    because measuring it costs too much to be set off by one common phrase.
+    The anchors are the grams over more of the rarest words than a document may lack, so every document that
+    contains the item has one. A long item gets spare anchors and so a higher quorum, because measuring it
+    costs too much to be set off by one common phrase. Grams over no judged word are dropped.
     """
-    _, _, rarest, needed = needs(notes, threshold)
+    _, _, rarest, needed = required_cover(notes, threshold)
     lacking = rarest - needed
     last = chosen = 0
     while chosen <= min(lacking + lacking // 64 * 16, rarest - 1):
@@ -263,7 +274,7 @@ def _choose_anchors(notes: Notes, threshold: int) -> tuple[int, int]:
         if next_judged >= stop:
             notes[at] &= FLAGS
         elif next_chosen < stop:
-            notes[at] |= PASSING
+            notes[at] |= TEMPORARY
             size = 0
             for word in range(at, min(stop, last)):
                 size += get(notes, word) & SIZE
@@ -273,11 +284,12 @@ def _choose_anchors(notes: Notes, threshold: int) -> tuple[int, int]:
 
 @kernel_without_allocation
 def _take_anchors(grams: Hashes, notes: Notes, offsets: Indices, anchors: Keys) -> None:
+    """Moves the marked grams to `anchors`, and zeroes the grams that do not count, so they are not stored."""
     count = 0
     for item in range(len(offsets) - 1):
         for at in range(offsets[item], offsets[item + 1]):
-            if notes[at] & PASSING:
-                notes[at] ^= PASSING
+            if notes[at] & TEMPORARY:
+                notes[at] ^= TEMPORARY
                 anchors[count] = get(grams, at) << 32 | item
                 count += 1
             elif not notes[at] >> SPAN_SHIFT:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from puffer_core.arrays import Indices, Keys
-from puffer_core.exclusions.buckets import Directory
+from puffer_core.exclusions.directory import Directory
 from puffer_core.exclusions.passages.words import Hashes
 from puffer_core.jit import inlined
 from puffer_core.signatures.lanes import get
@@ -18,29 +18,29 @@ SHORTEST = 3 * 10  # a shorter item is not judged
 SHORTEST_INEXACT = 3 * 13  # a shorter item must be whole
 MILLION = 1_000_000  # a threshold is a whole number of millionths, so that no rounding decides a result
 
-# The bits of a note.
-SIZE = 3  # 0 if the word is not judged
+# An item is a run of places, one for each word and each joined gram. A note's bits describe its place.
+SIZE = 3  # the word's size, or 0 if it is not judged
 RAREST = 4  # no word of the item is shared by fewer items
-JOINED = 8  # no word, but the place for a gram of the text with its punctuation deleted
+JOINED = 8  # not a word: it holds a gram of the text with its punctuation deleted
 LONG = 16  # the gram has LONG_GRAM words
-PASSING = 32  # only while the index is built: first that the gram is a repeat, then that it is an anchor
-SPAN_SHIFT = 8  # above these, how many places the gram that starts here lies over; 0 if it does not count
+TEMPORARY = 32  # never stored. While the index is built it marks repeated grams, and later anchors
+SPAN_SHIFT = 8  # the upper byte: how many places this place's gram covers, or 0 if it does not count
 FLAGS = (1 << SPAN_SHIFT) - 1
 
 
 class Items(NamedTuple):
-    """Item i has the places from offsets[i] to offsets[i + 1], each with a gram and a note."""
+    """A benchmark's stored arrays. Item i has the places from offsets[i] to offsets[i + 1]."""
 
-    grams: Hashes
-    notes: Notes
-    offsets: Indices
+    grams: Hashes  # (places): of the gram that starts there
+    notes: Notes  # (places)
+    offsets: Indices  # (items + 1)
     anchors: Keys  # gram << 32 | item, ascending. Anchors are the grams that a scan looks for.
-    directory: Directory
-    quorums: NDArray[np.uint8]  # a document that contains an item has at least so many of its anchors
+    directory: Directory  # of the anchors
+    quorums: NDArray[np.uint8]  # (items): a document that contains one has at least so many of its anchors
 
 
 @inlined
-def needs(notes: Notes, threshold: int) -> tuple[int, int, int, int]:
+def required_cover(notes: Notes, threshold: int) -> tuple[int, int, int, int]:
     """The size of an item's judged words and how much must be covered; the same for its rarest words."""
     judged = rarest = 0
     for at in range(len(notes)):

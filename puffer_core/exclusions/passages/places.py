@@ -1,17 +1,15 @@
-"""Where words lie in their text. This reads a character at a time, so it serves only items and finds."""
+"""Finds the bytes of words in their text. It is slow, so it serves only items and found passages."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from puffer_core.arrays import Indices, Mask
+from puffer_core.documents.arrays import Bytes
 from puffer_core.exclusions.passages.letters import IGNORED_ENTRY, KIND_BITS, SPACED, load_letters
 from puffer_core.exclusions.passages.words import Hashes, Words
 from puffer_core.jit import inlined, kernel_without_allocation
 from puffer_core.signatures.buffers import Ragged
 from puffer_core.signatures.constants import LAST_CODE_POINT
 from puffer_core.signatures.lanes import get
-
-Bytes = NDArray[np.uint8]
 
 
 def word_bytes(texts: Ragged, rows: Indices, words: Indices) -> tuple[Indices, Indices]:
@@ -68,7 +66,7 @@ def _locate(
     starts: Indices,
     stops: Indices,
 ) -> None:
-    """Walks each text once, however many of its words are asked for."""
+    """Fills `starts` and `stops` for each (`rows`, `words`) pair. In `order`, a text is read once."""
     row = word = start = stop = -1
     for asked in order:
         if rows[asked] != row:
@@ -83,6 +81,7 @@ def _locate(
 def _find_attached(
     data: Bytes, offsets: Indices, entries: Hashes, hashes: Hashes, word_offsets: Indices, joins: Mask
 ) -> None:
+    """Fills `joins` (words), as `attached` describes."""
     for row in range(len(offsets) - 1):
         text = data[offsets[row] : offsets[row + 1]]
         _, before = _next_word(text, 0, entries)

@@ -9,8 +9,8 @@ from puffer_core.arrays import Indices, Keys, Mask
 from puffer_core.exclusions.passages.items import (
     JOINED,
     LONG,
-    PASSING,
     SPAN_SHIFT,
+    TEMPORARY,
     Notes,
     clear_slots,
     new_slots,
@@ -34,14 +34,16 @@ from puffer_core.signatures.mixing import mix64
 MAX_JOINED = 100  # words under one gram, so that its span fits a note
 
 
-class Read(NamedTuple):
+class ItemGrams(NamedTuple):
+    """The grams and notes of some items, end to end."""
+
     grams: Hashes
     notes: Notes
     lengths: Indices  # each item's number of places
     fingerprints: Keys  # equal for items with the same words
 
 
-def read_items(texts: Ragged) -> Iterator[Read]:
+def read_items(texts: Ragged) -> Iterator[ItemGrams]:
     for rows, words in words_in_parts(texts):
         offsets, hashes = words.offsets, words.hashes[: words.offsets[-1]]
         fingerprints = np.empty(len(offsets) - 1, np.uint64)
@@ -60,7 +62,7 @@ def read_items(texts: Ragged) -> Iterator[Read]:
         offsets = offsets + firsts.searchsorted(offsets)
         lengths = np.diff(offsets)
         _mark_repeats(grams, notes, offsets, new_slots(lengths.max()))
-        yield Read(grams, notes, lengths, fingerprints)
+        yield ItemGrams(grams, notes, lengths, fingerprints)
 
 
 def _grams(hashes: Hashes, offsets: Indices) -> tuple[Hashes, Notes, Indices]:
@@ -85,6 +87,7 @@ def _joined(words: Words, joins: Mask) -> tuple[Indices, Hashes, Notes, Indices]
 
 @kernel_without_allocation
 def _fingerprint(hashes: Hashes, offsets: Indices, fingerprints: Keys) -> None:
+    """Fills `fingerprints` (items) with a hash of each item's words."""
     for item in range(len(fingerprints)):
         fingerprint = np.uint64(0)
         for at in range(offsets[item], offsets[item + 1]):
@@ -94,6 +97,7 @@ def _fingerprint(hashes: Hashes, offsets: Indices, fingerprints: Keys) -> None:
 
 @kernel_without_allocation
 def _mark_repeats(all_grams: Hashes, all_notes: Notes, offsets: Indices, slots: Hashes) -> None:
+    """Marks as TEMPORARY each gram that its item already has. Joined grams count as the later ones."""
     for item in range(len(offsets) - 1):
         grams, notes = (
             all_grams[offsets[item] : offsets[item + 1]],
@@ -105,6 +109,6 @@ def _mark_repeats(all_grams: Hashes, all_notes: Notes, offsets: Indices, slots: 
                 if notes[at] >> SPAN_SHIFT and notes[at] & JOINED == joined:
                     slot = slot_of(get(grams, at), grams, table)
                     if table[slot]:
-                        notes[at] |= PASSING
+                        notes[at] |= TEMPORARY
                     else:
                         table[slot] = at + 1

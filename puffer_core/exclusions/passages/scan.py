@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from puffer_core.arrays import Indices, Keys, starts_of_runs
-from puffer_core.exclusions.buckets import bucket
+from puffer_core.exclusions.directory import places_for
 from puffer_core.exclusions.passages.index import PassageIndex
 from puffer_core.exclusions.passages.items import (
     JOINED,
@@ -23,8 +23,8 @@ from puffer_core.exclusions.passages.items import (
     Items,
     Notes,
     clear_slots,
-    needs,
     new_slots,
+    required_cover,
     slot_of,
 )
 from puffer_core.exclusions.passages.places import word_bytes
@@ -46,7 +46,8 @@ from puffer_core.signatures.lanes import (
     store,
 )
 
-# The columns of what the kernel finds. FIRST and LAST number the passage's words in its document.
+# The columns of what `_search` finds. FIRST and LAST are the passage's words in its document, and END is the
+# word at which its last gram starts.
 _ROW, _BENCHMARK, _ITEM, _COVERED, _JUDGED, _FIRST, _LAST, _END, _COLUMNS = range(9)
 
 
@@ -62,7 +63,7 @@ class Found(NamedTuple):
 
 
 class _Filter(NamedTuple):
-    """Every anchor passes it, and few other grams. A gram's upper bits choose its element."""
+    """Two Bloom filters in turn: every anchor passes, and few other grams. Upper bits choose the element."""
 
     first: Hashes
     second: Hashes  # only for what passes the first, which so stays small enough for the cache
@@ -72,8 +73,8 @@ class _Filter(NamedTuple):
 class _Scratch(NamedTuple):
     """One call's working memory for one benchmark."""
 
-    progress: Indices  # for each item, the word up to which it is dealt with << 8 | its anchors in this text
-    slots: Hashes
+    progress: Indices  # (items): the first word not yet measured << 8 | the anchors seen in this text
+    slots: Hashes  # a hash table of the grams of the item being measured
     covers: Hashes  # for each word of an item, the matches in the window that lie over it
     places: Hashes  # of each match, the word of the document
     words: Hashes  # and that of the item
@@ -85,7 +86,7 @@ class _Scratch(NamedTuple):
 
 
 class PassageScanner:
-    """Never changes, so any number of threads may call it."""
+    """Finds the items of some benchmarks in batches of texts. Any number of threads may call it."""
 
     def __init__(self, indexes: Sequence[PassageIndex]) -> None:
         self.indexes = tuple(indexes)
@@ -138,13 +139,14 @@ def _best_of(table: Indices, texts: Ragged) -> Found:
 
 @inlined
 def _first_bits(grams: Lanes) -> Lanes:
-    """Three of the bits in each gram's element."""
+    """The three bits that each gram sets in its element of the first filter."""
     mixed, one = (grams ^ grams >> 15) * GOLDEN32, spread(1)
     return one << (mixed >> 27) | one << (mixed >> 22 & 31) | one << (mixed >> 17 & 31)
 
 
 @inlined
 def _second_bits(gram: int, shift: int) -> tuple[int, int]:
+    """A gram's element of the second filter, and the two bits that it sets there."""
     mixed = gram * HIGH_BASE & 0xFFFFFFFF
     return mixed >> shift, 1 << (gram >> 16 & 31) | 1 << (gram >> 8 & 31)
 
@@ -162,8 +164,8 @@ def _fill(sieve: _Filter, anchors: Keys) -> None:
 
 @kernel_without_allocation
 def _sift(grams: Hashes, words: int, sieve: _Filter, hits: Hashes) -> int:
-    """List the words whose grams may be anchors, and return how many there are."""
-    # In a loop of their own, many of these reads are under way at once.
+    """Lists in `hits` which of the first `words` of `grams` pass the filter, and returns how many."""
+    # These reads miss the cache. In a loop of their own, the processor overlaps many of them.
     for at in range(words):
         put(hits, at, get(sieve.first, get(grams, at) >> sieve.shift))
     count = 0
@@ -190,12 +192,15 @@ def _search(
     threshold: int,
     scratch: _Scratch,
 ) -> Indices:
-    """A row for each passage. `passed` words came before these in the same call."""
+    """Measures the items whose anchors are among the `hits`. Returns (passages, _COLUMNS).
+
+    `offsets` (texts + 1) cuts `grams` into texts. `passed` words came before these in the same scan.
+    """
     table, count, row = np.empty((16, _COLUMNS), np.int64), 0, 0
     for number in range(len(hits)):
         at = get(hits, number)
         gram = np.uint64(grams[at])
-        for place in bucket(gram << np.uint64(32), items.directory):
+        for place in places_for(gram << np.uint64(32), items.directory):
             item = get(items.anchors, place) & 0xFFFFFFFF
             if items.anchors[place] >> np.uint64(32) != gram or passed + at < scratch.progress[item] >> 8:
                 continue
@@ -228,7 +233,7 @@ def _measure(
     grams, notes, window = items.grams[first:stop], items.notes[first:stop], 0
     for at in range(len(notes)):
         window += 0 if get(notes, at) & JOINED else 2
-    judged, needed, _, rarest_needed = needs(notes, threshold)
+    judged, needed, _, rarest_needed = required_cover(notes, threshold)
     start, stop = max(0, anchor - window + 1), min(len(text), anchor + 2 * window)
     matches = _match(text, start, stop, grams, notes, scratch)
     covered, last = _best_window(matches, notes, window, rarest_needed, scratch)

@@ -112,7 +112,11 @@ def _hash_words(
     hashes: Hashes,
     word_offsets: Indices,
 ) -> None:
-    """Notes the sum of all letters before each word. The differences of these are the words' hashes."""
+    """Fills `hashes` (words + SLACK) and `word_offsets` (texts + 1). `entries` is scratch for one chunk.
+
+    A word's hash is the sum of its letters. So this notes the running sum where each word starts, eight
+    letters at a time, and then takes the differences.
+    """
     total, words = spread(0), 0
     for row in range(len(offsets) - 1):
         text, inside_word = data[offsets[row] : offsets[row + 1]], 0
@@ -148,7 +152,7 @@ def _extended(grams: Lanes, hashes: Hashes, first: int, stop: int) -> Lanes:
 
 @kernel_without_allocation
 def turn_into_grams(hashes: Hashes, count: int) -> None:
-    """Give each word the hash of the gram that starts with it. One that runs past its text means nothing."""
+    """Replaces each word's hash by that of the gram it starts. Ignore a gram that runs past its text."""
     for at in range(0, count, LANES):
         grams = _extended(spread(0), hashes, at, at + GRAM)
         kinds = load(hashes, at) & KIND_BITS

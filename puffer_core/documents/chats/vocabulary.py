@@ -1,4 +1,8 @@
-"""The keys, roles and part types that conversations are written with. A group of them is a mask of bits."""
+"""The keys, roles and part types that conversations are written with.
+
+Each word has a number, and a group of words is an integer with those bits set, so a kernel tests it with one
+AND.
+"""
 
 import numpy as np
 
@@ -53,7 +57,7 @@ def is_in(group: int, word: str) -> bool:
 
 @inlined
 def word_at(data: Bytes, start: int, end: int) -> int:
-    """Its number, in any letter case."""
+    """The number of the word in data[start:end], in any letter case, or UNKNOWN."""
     if end - start > _LONGEST:
         return UNKNOWN
     value = np.uint64(0)
