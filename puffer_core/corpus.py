@@ -161,11 +161,11 @@ class Corpus:
             open_signer(Rule(), options.device)  # fails before anything is created
         ingest = Ingest(session := self.session(), options, self.expected)
         if options.output:
-            from puffer_core.reports.rows import require_unused
-            from puffer_core.reports.sample import write_sample
+            from puffer_core.reports.dry_run import write_dry_run
+            from puffer_core.reports.output import require_unused
 
             output = require_unused(session, os.fspath(options.output))
-            ingest.show = functools.partial(write_sample, session, output, options.release)
+            ingest.show = functools.partial(write_dry_run, session, output, options.release)
         return _changed(ingest, options.runner)
 
     @_taking(KeysOptions)

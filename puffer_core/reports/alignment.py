@@ -15,13 +15,15 @@ _ANCHOR_SPACING = 500
 
 
 class Step(NamedTuple):
+    """A range of words in the old text, and the range that stands in its place in the new one."""
+
     is_equal: bool
     before: range
     after: range
 
 
 def align(old: Keys, new: Keys) -> Iterator[Step]:
-    """Its time grows with length times differences, so long texts go in pieces, from anchor to anchor."""
+    """Aligning takes time in length times differences, so long texts are cut at anchors into pieces."""
     for (i, j), (next_i, next_j) in pairwise([(0, 0), *_anchors(old, new), (len(old), len(new))]):
         steps = Levenshtein.opcodes(old[i:next_i].tolist(), new[j:next_j].tolist(), score_hint=64)
         for kind, start, stop, new_start, new_stop in steps.as_list():
@@ -29,7 +31,7 @@ def align(old: Keys, new: Keys) -> Iterator[Step]:
 
 
 def _anchors(old: Keys, new: Keys) -> list[tuple[int, int]]:
-    """Places, rising in both, where a phrase starts that each has exactly once."""
+    """Where phrases start that occur exactly once in each text, as (old, new) positions in rising order."""
     if min(len(old), len(new)) < 2 * _ANCHOR_SPACING:
         return []
     ours, theirs = (

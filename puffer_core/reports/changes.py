@@ -1,5 +1,7 @@
 """What differs between a snapshot and the live corpus, or a later snapshot."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,15 +13,16 @@ from puffer_core.catalog.snapshots import ListedFile, live_files, snapshot_files
 from puffer_core.documents.arrays import strings, to_arrow
 from puffer_core.execution.session import Session
 from puffer_core.options import ChangesOptions, locations
+from puffer_core.reports.output import output_store, require_unused
 from puffer_core.reports.results import ChangedFile, Changes
-from puffer_core.reports.rows import EXCLUDED, FileRows, Version, output_store, require_unused
+from puffer_core.reports.rows import EXCLUDED, FileRows, RowReader
 from puffer_core.storage import Store
 from puffer_core.threads import on_threads, usable_cores
 
 _WHY = ["ingested", "restored", "lifted", "withdrawn", "displaced", "excluded"]
 _INGESTED, _RESTORED, _LIFTED, _WITHDRAWN, _DISPLACED, _EXCLUDED = range(len(_WHY))
 
-Name = tuple[str, str]  # a release's, and a file's
+Name = tuple[str, str]  # the name of a release, and the path of a file in it
 
 
 def changes(session: Session, options: ChangesOptions) -> Changes:
@@ -30,10 +33,8 @@ def changes(session: Session, options: ChangesOptions) -> Changes:
 
 
 def _changes(session: Session, head: Manifest, options: ChangesOptions, output: Store | None) -> Changes:
-    since, until = (
-        head.require_snapshot(options.since),
-        head.require_snapshot(options.until) if options.until else None,
-    )
+    since = head.require_snapshot(options.since)
+    until = head.require_snapshot(options.until) if options.until else None
     later = (
         snapshot_files(session.metadata, until)
         if until
@@ -42,7 +43,7 @@ def _changes(session: Session, head: Manifest, options: ChangesOptions, output: 
     old, new = (
         {(f.release, f.path): f for f in files} for files in (snapshot_files(session.metadata, since), later)
     )
-    # Whoever read a file before an erasure reached into it must hear of that too.
+    # A file that an erasure has changed in both also counts, since a reader may have its original bytes.
     differing = [
         name
         for name in new
@@ -57,11 +58,12 @@ def _changes(session: Session, head: Manifest, options: ChangesOptions, output: 
 
     counts = None
     if output:
-        versions = Version(session, head, since), Version(session, head, until)
-        listed = on_threads(
-            lambda name: _list_documents(*versions, name, output), added + differing + gone, usable_cores()
+        before, after = RowReader(session, head, since), RowReader(session, head, until)
+        names = added + differing + gone
+        listed = list(
+            on_threads(lambda name: _list_documents(before, after, name, output), names, usable_cores())
         )
-        counts = dict(zip(_WHY, np.sum([np.zeros(len(_WHY), int), *listed], axis=0).tolist(), strict=True))
+        counts = {why: sum(one.get(why, 0) for one in listed) for why in _WHY}
     return Changes(
         since=since.name,
         until=options.until,
@@ -74,60 +76,53 @@ def _changes(session: Session, head: Manifest, options: ChangesOptions, output: 
     )
 
 
-def _list_documents(before: Version, after: Version, name: Name, output: Store) -> Array:
-    """Writes those of one file that came or went, and returns how many did for each reason."""
-    then, now = _find(before, name), _find(after, name)
-    old, new = (version.rows(*place) if place else None for version, place in ((before, then), (after, now)))
-    tables, reasons = [], []
+class _File(NamedTuple):
+    """An input file, in one of the two versions that are compared."""
 
-    def add(
-        version: Version, place: tuple[int, int], rows: FileRows, which: Mask, why: Array | int, change: str
-    ) -> None:
-        chosen, start = np.flatnonzero(which), version.ledger.record(place[0]).file_starts[place[1]]
-        reasons.append(np.broadcast_to(why, len(which))[chosen])
-        published_row = pa.array((rows.published.cumsum() - 1)[chosen], mask=~rows.published[chosen])
-        constants = {"release": name[0], "file": name[1], "change": change}
-        columns = {column: pa.repeat(value, len(chosen)) for column, value in constants.items()}
-        columns |= {
-            "row": to_arrow(chosen),
-            "id": version.ids(place[0], start, start + len(which)).take(to_arrow(chosen)),
-        }
-        tables.append(
-            pa.table(
-                columns | {"why": strings(_WHY).take(to_arrow(reasons[-1])), "published_row": published_row}
-            )
+    reader: RowReader
+    commit: int  # of its release
+    number: int
+    rows: FileRows
+
+    @classmethod
+    def find(cls, reader: RowReader, name: Name) -> "_File | None":
+        commit = next((release.commit for release in reader.releases if release.name == name[0]), None)
+        if commit is None or (number := reader.file_numbers(commit).get(name[1])) is None:
+            return None
+        return cls(reader, commit, number, reader.rows(commit, number))
+
+    def listed(self, name: Name, change: str, which: Mask, why: Array | int) -> pa.Table:
+        """The output's rows for the documents `which`. `why` indexes `_WHY`, for each row or for all."""
+        rows, start = np.flatnonzero(which), self.reader.ledger.record(self.commit).file_starts[self.number]
+        published_row = self.rows.published_rows[rows]
+        return pa.table(
+            {
+                "release": pa.repeat(name[0], len(rows)),
+                "file": pa.repeat(name[1], len(rows)),
+                "change": pa.repeat(change, len(rows)),
+                "row": to_arrow(rows),
+                "id": self.reader.ids(self.commit, start, start + len(which)).take(to_arrow(rows)),
+                "why": strings(_WHY).take(to_arrow(np.broadcast_to(why, len(which))[rows])),
+                "published_row": pa.array(published_row, mask=published_row < 0),
+            }
         )
 
-    if then and now and old and new and then[0] == now[0]:
-        went = np.where(new.fates == EXCLUDED, _EXCLUDED, _DISPLACED)
-        add(
-            before,
-            then,
-            old,
-            old.originally & ~new.published,
-            np.where(new.fates == KEPT, _EXCLUDED, went),
-            "went",
-        )
-        add(
-            after,
-            now,
-            new,
-            new.published & ~old.published,
-            np.where(old.fates == EXCLUDED, _LIFTED, _RESTORED),
-            "came",
-        )
+
+def _list_documents(before: RowReader, after: RowReader, name: Name, output: Store) -> dict[str, int]:
+    """Writes the documents of one file that came or went, and returns how many did for each reason."""
+    old, new, tables = _File.find(before, name), _File.find(after, name), []
+    if old and new and old.commit == new.commit:
+        then, now = old.rows, new.rows
+        why_went = np.where(np.isin(now.fates, (KEPT, EXCLUDED)), _EXCLUDED, _DISPLACED)
+        why_came = np.where(then.fates == EXCLUDED, _LIFTED, _RESTORED)
+        tables.append(old.listed(name, "went", then.before_erasures & ~now.published, why_went))
+        tables.append(new.listed(name, "came", now.published & ~then.published, why_came))
     else:
-        if then and old:
-            add(before, then, old, old.originally, _WITHDRAWN, "went")
-        if now and new:
-            add(after, now, new, new.published, _INGESTED, "came")
+        if old:
+            tables.append(old.listed(name, "went", old.rows.before_erasures, _WITHDRAWN))
+        if new:
+            tables.append(new.listed(name, "came", new.rows.published, _INGESTED))
+    table = pa.concat_tables(tables)
     with output.writer(f"{name[0]}/{name[1]}.parquet") as sink:
-        pq.write_table(pa.concat_tables(tables), sink, compression="zstd")
-    return np.bincount(np.concatenate(reasons), minlength=len(_WHY))
-
-
-def _find(version: Version, name: Name) -> tuple[int, int] | None:
-    """The commit of the release, and the number of the file."""
-    release = version.ledger.head.find(name[0])
-    numbers = version.file_numbers(release.commit) if release else {}
-    return (release.commit, numbers[name[1]]) if release and name[1] in numbers else None
+        pq.write_table(table, sink, compression="zstd")
+    return {one["values"]: one["counts"] for one in table["why"].value_counts().to_pylist()}

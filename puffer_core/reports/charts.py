@@ -7,13 +7,15 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from puffer_core.catalog.manifest import Release
+from puffer_core.reports.limits import LIMITS
 from puffer_core.reports.results import Overview
 
-HEAT_MAP_RELEASES = 12
 LABEL_CHARACTERS = 8
 
 
 class HeatMap(NamedTuple):
+    """How many documents each release lost to each release before it, and to itself."""
+
     columns: list[str | None]  # None stands for all earlier releases
     labels: list[str]
     rows: list[tuple[Release, list[int]]]  # each row ends at its own column
@@ -21,7 +23,7 @@ class HeatMap(NamedTuple):
 
 
 def heat_map(overview: Overview) -> HeatMap:
-    releases = overview.releases[-HEAT_MAP_RELEASES:]
+    releases = overview.releases[-LIMITS.heat_map_releases :]
     names = [release.name for release in releases]
     columns: list[str | None] = [None, *names] if len(releases) < len(overview.releases) else [*names]
     cells: Counter[tuple[str, str | None]] = Counter()
@@ -40,13 +42,15 @@ def _shortened(names: list[str]) -> list[str]:
 
 
 class Bin(NamedTuple):
+    """One bar of the histogram of estimated similarities."""
+
     percent: int  # the lowest similarity in it
     removals: int
     first: int  # how many removals are less alike
 
 
 def estimate_bins(counts: dict[float, int]) -> list[Bin]:
-    """About twenty, of equal width. The last is for an estimate of 1."""
+    """About twenty bars of equal width, from removals by estimate. The last holds the estimates of 1."""
     percents = {estimate: int(round(100 * estimate, 6)) for estimate in counts}
     lowest = min(*percents.values(), 95)
     width, binned = -(-(100 - lowest) // 25), Counter[int]()

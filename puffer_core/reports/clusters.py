@@ -14,20 +14,26 @@ from puffer_core.reports.ledger import Ledger, Place
 from puffer_core.sizes import SIZES
 
 
-class Group(NamedTuple):
+class ClusterRef(NamedTuple):
+    """A cluster without its texts: its kept copy, how many removals lead there, and one of them."""
+
     kept: Place
     removed: int
     example: Place
 
 
-class Forest:
-    """Counts the removals of the releases `commits`, whose chains may lead through any earlier one."""
+class Clusters:
+    """Knows the kept copy of every removed document, and how many removals lead to each kept copy.
+
+    It counts only removals in the releases `commits`, but follows their chains through any earlier release.
+    Documents go by their numbers in the whole corpus, and a chain's kept copy is called its root.
+    """
 
     def __init__(self, ledger: Ledger, commits: Sequence[int], with_sizes: bool = True) -> None:
         self._ledger = ledger
         self._numbering = Numbering(ledger.head.releases)
         documents = self._numbering.documents
-        # By document: the kept copy that it leads to; and for a kept one, its removals and one of those.
+        # For each document its root. For each root, how many removals lead to it, and one of them.
         self._roots, self._sizes, self._examples = _zeros((3, documents), holder_type(documents + 1))
         self.chained = 0  # removals whose witness was itself removed
         advance = partial(ledger.session.monitor.advance, "follow chains", total=documents)
@@ -39,15 +45,15 @@ class Forest:
                 self._count(release.commit)
             advance(release.documents)
 
-    def largest(self, count: int) -> list[Group]:
+    def largest(self, count: int) -> list[ClusterRef]:
         candidates: list[tuple[int, int]] = []
         for start in range(0, len(self._sizes), SIZES.cluster_block):
             sizes = self._sizes[start : start + SIZES.cluster_block]
             rows = np.flatnonzero(sizes)
-            rows = rows[(~sizes[rows]).argsort(kind="stable")[:count]]
+            rows = rows[(~sizes[rows]).argsort(kind="stable")[:count]]  # `~` reverses their order
             candidates += [(-int(sizes[row]), start + int(row)) for row in rows]
         return [
-            Group(self._place(root), -size, self._place(int(self._examples[root])))
+            ClusterRef(self._place(root), -size, self._place(int(self._examples[root])))
             for size, root in heapq.nsmallest(count, candidates)
         ]
 
@@ -65,13 +71,15 @@ class Forest:
                 yield positions + numbering.base_of(commit), matched + bases
 
     def _resolve(self, commit: int, documents: int) -> None:
+        """Sets the roots of one release. Those of all earlier releases must be set."""
         roots, base = self._roots, self._numbering.base_of(commit)
         for start in range(base, base + documents, SIZES.cluster_block):
             stop = min(start + SIZES.cluster_block, base + documents)
             roots[start:stop] = np.arange(start, stop, dtype=roots.dtype)
         for removed, witnesses in self._edges(commit):
             roots[removed] = roots[witnesses]
-        # In a release ordered by quality, a witness may lie in a later chunk.
+        # In a release ordered by quality, a witness may lie in a later chunk, whose roots were not yet set.
+        # So with chains, follow each root further until none moves.
         is_settled = not self._ledger.rule.chains
         while not is_settled:
             is_settled = True
@@ -93,6 +101,7 @@ class Forest:
 
 
 def _zeros(shape: tuple[int, int], kind: np.dtype[Any]) -> Array:
+    """In memory, or for a very large corpus in a temporary file."""
     if shape[1] <= SIZES.clusters_in_memory:
         return np.zeros(shape, kind)
     with tempfile.TemporaryFile() as file:

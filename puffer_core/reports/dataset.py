@@ -36,7 +36,9 @@ def dataset_of(store: Store, files: list[ListedFile]) -> ds.Dataset:
 
     inspected = store.each(inspect, files)
     schema = _unified([schema for _, schema in inspected])
-    release = "puffer_release" if "release" in schema.names else "release"
+    release = "release"  # the name of the added column, which must not be that of a user's
+    while release in schema.names:
+        release = f"puffer_{release}"
     schema = schema.append(pa.field(release, pa.string()))
     by_kind = defaultdict(list)
     for file, (kind, _) in zip(files, inspected, strict=True):
@@ -44,9 +46,8 @@ def dataset_of(store: Store, files: list[ListedFile]) -> ds.Dataset:
 
     def as_dataset(kind: str, some: list[ListedFile]) -> ds.Dataset:
         system, paths = store.arrow_files([file.blob.path for file in some])
-        if (
-            kind == "stream"
-        ):  # as `datasets` saves. Arrow cannot scan these, so they are mapped or read whole.
+        # Hugging Face `datasets` saves streams. Arrow cannot scan them, so they are mapped or read whole.
+        if kind == "stream":
             sources = (
                 pa.memory_map(path) if system is None else store.open(f.blob.path)
                 for f, path in zip(some, paths, strict=True)
@@ -89,6 +90,7 @@ def _unified(schemas: list[pa.Schema]) -> pa.Schema:
 
 
 def _conformed(table: pa.Table, schema: pa.Schema, column: str, release: str) -> pa.Table:
+    """`table` with the columns of `schema`, and the name of its `release` in `column`."""
     table = table.append_column(column, pa.repeat(release, len(table)))
     columns = [
         table[f.name] if f.name in table.column_names else pa.nulls(len(table), f.type) for f in schema

@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from puffer_core.reports.alignment import align
+from puffer_core.reports.limits import LIMITS
 from puffer_core.reports.results import Diff, Edit, Passage
 from puffer_core.reports.words import Words
 
-MOST_WORDS = 50_000  # aligning texts with little in common takes quadratic time
 CONTEXT = 70  # characters around a change
 
 
 class _Run(NamedTuple):
+    """Consecutive words that are all changed or all unchanged, as a range in each text."""
+
     before: range
     after: range
     changed: bool
@@ -67,7 +69,7 @@ def diff_words(before: str, after: str, room: int, with_rest: bool = False) -> D
 def shared_passage(text: str, others: Iterable[str]) -> str:
     """The longest stretch of `text` that stands unchanged in each of `others`."""
     words = Words(text)
-    count = min(len(words), MOST_WORDS)
+    count = min(len(words), LIMITS.diff_words)
     is_shared, is_cut = np.ones(count, bool), np.zeros(count + 1, bool)
     for other in set(others) - {text}:
         runs = _runs(words, Words(other))
@@ -84,10 +86,10 @@ def shared_passage(text: str, others: Iterable[str]) -> str:
 
 
 def _runs(old: Words, new: Words) -> list[_Run]:
-    steps = list(align(old.hashes[:MOST_WORDS], new.hashes[:MOST_WORDS]))
+    steps = list(align(old.hashes[: LIMITS.diff_words], new.hashes[: LIMITS.diff_words]))
 
     def is_changed(at: int) -> bool:
-        """One character that two changes happen to share reads better as part of one change."""
+        """A single unchanged character between two changes counts as changed, which reads better."""
         is_equal, words, _ = steps[at]
         return not is_equal or (0 < at < len(steps) - 1 and len(words) == 1 == old.characters(words))
 
@@ -98,7 +100,7 @@ def _runs(old: Words, new: Words) -> list[_Run]:
         before, after = range(first.before.start, last.before.stop), range(first.after.start, last.after.stop)
         runs.append(_Run(before, after, changed))
     # The last words may differ only because the limit cut the texts at different places.
-    is_cut = max(len(old), len(new)) > MOST_WORDS and len(runs) > 1
+    is_cut = max(len(old), len(new)) > LIMITS.diff_words and len(runs) > 1
     return runs[:-1] if is_cut and runs[-1].changed else runs
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 from math import inf
+from time import monotonic
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,9 +11,10 @@ from msgspec.structs import replace
 from puffer_core.options import ReadingInputs, locations
 from puffer_core.reports.diff import diff_words
 from puffer_core.reports.ledger import Ledger, Place, Removal
+from puffer_core.reports.limits import LIMITS
 from puffer_core.reports.results import Document, Match, Pair
 from puffer_core.reports.similarity import ExactSimilarity
-from puffer_core.reports.texts import LONGEST, OUT_OF_TIME, Text, read_texts
+from puffer_core.reports.texts import OUT_OF_TIME, Clock, Text, read_texts
 from puffer_core.threads import on_threads, usable_cores
 
 EXCERPT_CHARACTERS = 600
@@ -27,28 +29,37 @@ class Detail(NamedTuple):
 
 
 LISTED = Detail(1500, 20_000)  # for one of many on a page
-WHOLE = Detail(LONGEST, LONGEST)
+WHOLE = Detail(LIMITS.text_characters, LIMITS.text_characters)
 
 
 class Evidence:
+    """Reads the texts at `places` once, and then describes and compares those documents for a result."""
+
     def __init__(
-        self, ledger: Ledger, places: Iterable[Place], options: ReadingInputs, seconds: float = inf
+        self,
+        ledger: Ledger,
+        places: Iterable[Place],
+        options: ReadingInputs,
+        seconds: float = inf,
+        clock: Clock = monotonic,
     ) -> None:
         self._ledger = ledger
         self._exact = cache(ExactSimilarity(ledger.rule, ledger.tokenizer_json))
-        self.texts = read_texts(ledger, places, locations(options.inputs_at), seconds)
+        self.texts = read_texts(ledger, places, locations(options.inputs_at), seconds, clock)
 
     def has_read(self, *places: Place) -> bool:
+        """False if time ran out before one of them was reached."""
         return all(self.texts[place] is not OUT_OF_TIME for place in places)
 
     def document(self, place: Place, whole: int = 0) -> Document:
+        """It carries its whole text if that has at most `whole` characters."""
         ledger, text = self._ledger, self.texts.get(place, Text())
         record = ledger.record(place.commit)
         number, row = ledger.file_and_row(place)
-        # The row has its id, which spares reading all those of its chunk.
+        # A row that was read brings its id, which saves reading all the ids of its chunk.
         given = ledger.id_of(place) if text.start is None else text.id
         fate, caught_by = ledger.fate(place), [one.name for one in ledger.exclusions(place)]
-        if not ledger.releases[place.commit].publishes:  # its rows have not passed the gate
+        if not ledger.releases[place.commit].publishes:  # it has no marks, so go by the text as read
             caught_by += [one.name for one in ledger.head.live_exclusions if one.number in text.caught_by]
         return Document(
             release=record.name,
@@ -70,17 +81,18 @@ class Evidence:
         return None if ours is None or theirs is None else self._exact(ours, theirs)
 
     def similarities(self, removals: dict[Place, Removal]) -> dict[Place, float | None]:
-        """Of each document to its witness."""
+        """The exact similarity of each removed document to its witness."""
 
         def compare(place: Place) -> float | None:
             return self.similarity(removals[place].witness, self.texts[place])
 
-        # Short texts are all Python's work, which threads would only slow.
+        # Comparing short texts holds the GIL throughout, so threads would only slow it.
         are_long = sum(self.texts[place].characters or 0 for place in removals) > 20_000 * len(removals)
         threads = min(usable_cores(), _MOST_THREADS) if are_long else 1
         return dict(zip(removals, on_threads(compare, removals, threads), strict=True))
 
     def match(self, place: Place, later: Text, estimate: float | None, detail: Detail) -> Match:
+        """The document at `place`, compared with a `later` text."""
         text, diff = self.texts[place], None
         if detail.changes and text.start is not None and later.start is not None:
             with_rest = max(len(text.start), len(later.start)) <= detail.whole

@@ -8,11 +8,11 @@ from puffer_core.options import ExplainOptions
 from puffer_core.reports import lookup
 from puffer_core.reports.evidence import WHOLE, Detail, Evidence
 from puffer_core.reports.ledger import Ledger, Place, Removal
+from puffer_core.reports.limits import LIMITS
 from puffer_core.reports.results import Explanation, Match, Trace
 from puffer_core.reports.texts import Text
 from puffer_core.rule import Rule
 
-MOST_LINKS = 8
 BRIEF = Detail(changes=10_000)
 
 
@@ -46,7 +46,7 @@ def _explain(ledger: Ledger, options: ExplainOptions) -> Explanation:
 
 
 def threshold_of(rule: Rule) -> float:
-    """Where a rule names no similarity, the one at which half of all pairs match."""
+    """The similarity that a match takes. If the rule names none, that at which half of all pairs match."""
     if rule.verify is not None and rule.method == "minhash":
         return rule.verify
     return bisect_left(range(100), 0.5, key=lambda percent: rule.match_chance(percent / 100)) / 100
@@ -73,13 +73,14 @@ def _traces(ledger: Ledger, places: list[Place], options: ExplainOptions, detail
 
 
 def _ends(chain: list[Removal]) -> list[Removal]:
-    return chain[:-1][: MOST_LINKS - 1] + chain[-1:]
+    """The links to show: the first few, and the last."""
+    return chain[:-1][: LIMITS.chain_links - 1] + chain[-1:]
 
 
 def _matches(
     ledger: Ledger, commits: Sequence[int], text: str, options: ExplainOptions, detail: Detail
 ) -> tuple[int, list[Match], Match | None]:
-    """How many there are, the first of them, and if there is none the nearest candidate."""
+    """How many documents match `text`, the first of them, and if none does the nearest candidate."""
     from puffer_core.reports.search import search
 
     found, nearest = search(ledger, commits, text)

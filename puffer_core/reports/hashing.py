@@ -27,7 +27,7 @@ def stretch_hashes(items: Array, starts: Indices | slice, stops: Indices | slice
 
 
 def word_hashes(items: Array, starts: Indices, stops: Indices) -> Keys:
-    """Scrambled, since a polynomial of polynomials in the same base would confuse `ab c` with `ac b`."""
+    """A hash of each word. It is scrambled, or hashing these again would confuse `ab c` with `ac b`."""
     hashes = stretch_hashes(items, starts, stops) + (stops - starts).view(np.uint64)
     hashes ^= hashes >> np.uint64(32)
     hashes *= np.uint64(MIX64_FIRST)
@@ -35,7 +35,7 @@ def word_hashes(items: Array, starts: Indices, stops: Indices) -> Keys:
 
 
 def _powers(base: int, count: int) -> Keys:
-    """As an outer product, whose multiplications do not wait for one another."""
+    """The first `count` powers of `base`. An outer product is faster than one long running product."""
 
     def first(factor: int, length: int) -> Keys:
         return np.append(np.uint64(1), np.full(length - 1, factor, np.uint64)).cumprod()

@@ -46,6 +46,6 @@ def _environment(package: str) -> jinja2.Environment:
 
 
 def _direction(text: str) -> str:
-    """By most of its letters. A browser goes by the first, which in an excerpt may be any."""
+    """The writing direction of most of its letters. A browser would go by the first letter alone."""
     kinds = Counter(map(unicodedata.bidirectional, text[:2000]))
     return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"

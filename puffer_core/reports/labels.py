@@ -19,7 +19,6 @@ from puffer_core.catalog.fates import KEPT, QUARANTINED
 from puffer_core.catalog.manifest import Manifest, Snapshot
 from puffer_core.catalog.records import overlapping
 from puffer_core.catalog.removals import named, places_of
-from puffer_core.catalog.snapshots import chosen
 from puffer_core.catalog.tables import parquet_options
 from puffer_core.documents.arrays import to_arrow, to_numpy
 from puffer_core.execution.budget import Budget
@@ -31,15 +30,17 @@ from puffer_core.index.layout import Part
 from puffer_core.index.numbering import Numbering
 from puffer_core.index.sorting import sorting_order
 from puffer_core.options import LabelsOptions, locations
-from puffer_core.reports.clusters import Forest
+from puffer_core.reports.clusters import Clusters
+from puffer_core.reports.output import output_store, require_unused
 from puffer_core.reports.results import LabelsReport
-from puffer_core.reports.rows import EXCLUDED, FATE_NAMES, Version, output_store, require_unused
-from puffer_core.reports.unpublished import InputJudge
+from puffer_core.reports.rows import EXCLUDED, FATE_NAMES, RowReader
+from puffer_core.reports.unpublished import InputScanner
 from puffer_core.stages.spill import Spill, read_spilled, spans_of
 from puffer_core.storage import Blob
 from puffer_core.threads import checkpoint, in_order
 
 _NUMBER = np.dtype("<u8")
+# A document of a cluster, its kept copy, the cluster's size, and the kept copy's id.
 _MEMBERS = pa.schema(
     [("member", pa.int64()), ("root", pa.int64()), ("copies", pa.int64()), ("id", pa.string())]
 )
@@ -48,19 +49,23 @@ _TASK_DOCUMENTS = 4_000_000
 
 
 class LabelsPlan(msgspec.Struct, frozen=True):
+    """What every task of the job needs to know."""
+
     output: str
     snapshot: Snapshot | None
     inputs_at: list[str]
 
 
-class Sent(msgspec.Struct, frozen=True):
-    """Rows of `_MEMBERS` by member, in pieces to be read apart: first and last member, start and stop."""
+class MemberFile(msgspec.Struct, frozen=True):
+    """A working file of `_MEMBERS` rows, sorted by member, in pieces that can be read separately."""
 
     blob: Blob
-    pieces: list[tuple[int, int, int, int]]
+    pieces: list[tuple[int, int, int, int]]  # the first and last member of each, and its range of bytes
 
 
 class LabelsJob(Job[LabelsPlan]):
+    """The three stages, and what they share within one process."""
+
     plan_type, pipeline = LabelsPlan, (Step("link", None), Step("count", "keys"), Step("label", "files"))
     stages: ClassVar[dict[str, Stage[Any]]]
 
@@ -70,48 +75,48 @@ class LabelsJob(Job[LabelsPlan]):
         )
 
     @cached_property
-    def version(self) -> Version:
-        return Version(self.session, self.base, self.plan.snapshot, self.budget.memory // 16)
+    def reader(self) -> RowReader:
+        return RowReader(self.session, self.base, self.plan.snapshot, self.budget.memory // 16)
 
     @cached_property
-    def judge(self) -> InputJudge | None:
-        """None where every release publishes, since marks then say all."""
-        ledger = self.version.ledger
+    def scanner(self) -> InputScanner | None:
+        """None if every release publishes, since the stored marks then name every excluded row."""
+        ledger = self.reader.ledger
         is_needed = not all(release.publishes for release in ledger.head.releases)
-        return InputJudge(ledger, self.base, self.plan.inputs_at) if is_needed else None
+        return InputScanner(ledger, self.base, self.plan.inputs_at) if is_needed else None
 
     @cached_property
     def numbering(self) -> Numbering:
-        return Numbering(self.version.ledger.head.releases)
+        return Numbering(self.reader.ledger.head.releases)
 
     @cached_property
     def slices(self) -> list[tuple[int, range]]:
-        ledger, snapshot = self.version.ledger, self.plan.snapshot
-        releases = chosen(ledger.head.in_order, snapshot.matching if snapshot else ())
+        """The shards of `label`: a release's commit, and the numbers of some of its files."""
+        ledger, releases = self.reader.ledger, self.reader.releases
         return [(r.commit, files) for r in releases for files, _ in ledger.record(r.commit).slices()]
 
 
 def link(job: LabelsJob, shard: int, threads: int) -> list[Part]:
-    spill, ledger = Spill(job, _NUMBER), job.version.ledger
-    forest = Forest(ledger, list(ledger.releases), with_sizes=False)
+    spill, ledger = Spill(job, _NUMBER), job.reader.ledger
+    clusters = Clusters(ledger, list(ledger.releases), with_sizes=False)
     for commit in ledger.releases:
-        for members, roots in forest.members(commit):
+        for members, roots in clusters.members(commit):
             spill.add(roots.astype(_NUMBER), members.view(_NUMBER))
     return spill.flush()
 
 
-def count(job: LabelsJob, shard: int, threads: int) -> list[Sent]:
+def count(job: LabelsJob, shard: int, threads: int) -> list[MemberFile]:
     (parts,), numbering = job.outputs(LINK), job.numbering
 
     def ids_of(roots: Indices) -> Iterator[pa.Array]:
         for index, run in runs_of(numbering.release_of(roots)):
             commit, positions = int(numbering.commits[index]), roots[run] - numbering.bases[index]
-            starts = np.array(job.version.ledger.record(commit).chunk_starts)
+            starts = np.array(job.reader.ledger.record(commit).chunk_starts)
             for chunk, inner in runs_of(starts.searchsorted(positions, "right") - 1):
-                ids = job.version.ids(commit, *starts[chunk : chunk + 2].tolist())
+                ids = job.reader.ids(commit, *starts[chunk : chunk + 2].tolist())
                 yield from ids.take(to_arrow(positions[inner] - starts[chunk])).chunks
 
-    def send(batch: Any) -> Sent:
+    def send(batch: Any) -> MemberFile:
         roots, removed = batch.keys.view(np.int64), batch.values.view(np.int64)
         starts = starts_of_runs(roots)
         distinct, cluster = roots[starts], starts.cumsum() - 1
@@ -125,7 +130,7 @@ def count(job: LabelsJob, shard: int, threads: int) -> list[Sent]:
                 start, piece = sink.tell(), table.slice(first, _PIECE_ROWS)
                 sink.write(piece.serialize())
                 pieces.append((int(members[first]), int(members[first + len(piece) - 1]), start, sink.tell()))
-        return Sent(sink.blob, pieces)
+        return MemberFile(sink.blob, pieces)
 
     batches = read_spilled(job, parts, _NUMBER, spans_of(parts)[shard], job.budget.spilled_rows(64))
     return list(in_order(send, batches, threads))
@@ -142,23 +147,23 @@ class _Chunk(NamedTuple):
 
 def label(job: LabelsJob, shard: int, threads: int) -> list[int]:
     """Returns how many rows have each fate."""
-    (commit, files), version, step = job.slices[shard], job.version, job.budget.spilled_rows(256)
-    record, output = version.ledger.record(commit), output_store(job.session, job.plan.output)
+    (commit, files), reader, step = job.slices[shard], job.reader, job.budget.spilled_rows(256)
+    record, output = reader.ledger.record(commit), output_store(job.session, job.plan.output)
     file_starts, chunk_starts = record.file_starts, record.chunk_starts
     counts, chunk = np.zeros(len(FATE_NAMES), int), None
     for number in files:
-        rows, (start, stop) = version.rows(commit, number), file_starts[number : number + 2]
-        if job.judge:
-            rows.fates[(rows.fates == KEPT) & job.judge.caught(commit, number)] = EXCLUDED
+        rows, (start, stop) = reader.rows(commit, number), file_starts[number : number + 2]
+        if job.scanner:
+            rows.fates[(rows.fates == KEPT) & job.scanner.caught(commit, number)] = EXCLUDED
         counts += np.bincount(rows.fates, minlength=len(counts))
-        published_row = np.where(rows.published, rows.published.cumsum() - 1, -1)
+        published_row = rows.published_rows
         path = f"{record.name}/{record.files[number].path}.parquet"
         with output.writer(path) as sink, _writer(sink) as writer:
             for at in overlapping(chunk_starts, start, stop):
                 low, high = chunk_starts[at : at + 2]
                 if not chunk or chunk.number != at:
                     job.budget.tidy()
-                    chunk = _Chunk(at, low, version.ids(commit, low, high), _received(job, commit, low, high))
+                    chunk = _Chunk(at, low, reader.ids(commit, low, high), _received(job, commit, low, high))
                 for first in range(max(start, low), min(stop, high), step):
                     checkpoint()
                     some = slice(first - start, min(first + step, stop, high) - start)
@@ -174,7 +179,7 @@ def _received(job: LabelsJob, commit: int, start: int, stop: int) -> pa.Table:
     """What `count` sent to the documents at a range of positions."""
     low, high = (job.numbering.base_of(commit) + position for position in (start, stop))
 
-    def read(sent: Sent) -> list[pa.RecordBatch]:
+    def read(sent: MemberFile) -> list[pa.RecordBatch]:
         ranges = [(begin, end) for first, last, begin, end in sent.pieces if first < high and low <= last]
         pieces = (
             job.store.read_ranges(sent.blob, ranges, sum(end - begin for begin, end in ranges))
@@ -192,12 +197,13 @@ def _received(job: LabelsJob, commit: int, start: int, stop: int) -> pa.Table:
 def _labels(
     job: LabelsJob, commit: int, first: int, fates: Array, published_row: Indices, chunk: _Chunk
 ) -> pa.Table:
-    """Of consecutive documents of one file, from position `first`."""
-    ledger, numbering, rows = job.version.ledger, job.numbering, np.arange(len(fates))
+    """The labels of consecutive documents of one file, from position `first`."""
+    ledger, numbering, rows = job.reader.ledger, job.numbering, np.arange(len(fates))
     base, is_bad = numbering.base_of(commit) + first, fates == QUARANTINED
     clusters, ids = chunk.clusters, chunk.ids.slice(first - chunk.start, len(rows))
     members = to_numpy(clusters["member"]) - base
     received = np.flatnonzero((members >= 0) & (members < len(rows)))
+    # A document that `count` sent nothing is its own kept copy, in a cluster of one.
     roots, copies, source = rows + base, np.ones(len(rows), np.int64), rows.copy()
     roots[members[received]], copies[members[received]] = (
         to_numpy(clusters[name])[received] for name in ("root", "copies")
@@ -207,6 +213,7 @@ def _labels(
         to_arrow(source)
     )
 
+    # Turn each kept copy's number into its release, file and row.
     releases = numbering.release_of(roots)
     order = sorting_order(releases)
     groups = [
@@ -246,7 +253,7 @@ _LABELS = pa.schema(
 )
 
 LINK = Stage("link", list[Part], lambda job: 1, link)
-COUNT = Stage("count", list[Sent], lambda job: len(spans_of(job.outputs(LINK)[0])), count)
+COUNT = Stage("count", list[MemberFile], lambda job: len(spans_of(job.outputs(LINK)[0])), count)
 LABEL = Stage("label", list[int], lambda job: len(job.slices), label)
 LabelsJob.stages = {"link": LINK, "count": COUNT, "label": LABEL}
 
@@ -256,7 +263,7 @@ def _writer(sink: Any) -> pq.ParquetWriter:
 
 
 class Labels(Operation[LabelsReport]):
-    """It changes nothing, so to the driver it is a dry run."""
+    """The operation behind `Corpus.labels`. It commits nothing, so to the driver it is a dry run."""
 
     job_type, dry_run = LabelsJob, True
 
@@ -272,9 +279,9 @@ class Labels(Operation[LabelsReport]):
         snapshot = head.require_snapshot(self._snapshot) if self._snapshot else None
         plan = LabelsPlan(self._output, snapshot, self._inputs_at)
         job = LabelsJob(transaction, plan, head.version, self.budget)
-        if judge := job.judge:  # a missing input is an error before any label is written
+        if scanner := job.scanner:  # a missing input is an error before any label is written
             files = [(commit, number) for commit, numbers in job.slices for number in numbers]
-            job.store.each(lambda file: judge.source_of(*file), files)
+            job.store.each(lambda file: scanner.source_of(*file), files)
         return job
 
     def apply(self, head: Manifest, job: LabelsJob) -> tuple[None, LabelsReport]:
@@ -284,6 +291,6 @@ class Labels(Operation[LabelsReport]):
             files=sum(len(files) for _, files in job.slices),
             documents=sum(counts),
             fates=dict(zip(FATE_NAMES, counts, strict=True)),
-            manifest_version=job.version.ledger.head.version,
+            manifest_version=job.reader.ledger.head.version,
             seconds=job.seconds,
         )

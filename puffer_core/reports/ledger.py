@@ -1,7 +1,7 @@
 """One version of a corpus, read a document at a time: where each lies, its id, its fate and its witness."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -26,11 +26,15 @@ CACHE_BYTES = 256 << 20
 
 
 class Place(NamedTuple):
-    commit: int
-    position: int
+    """Names one document of a corpus."""
+
+    commit: int  # the version that added its release
+    position: int  # among the rows of all that release's files, from 0
 
 
 class Removal(NamedTuple):
+    """Why a document was removed: the one that it repeats, and how alike their signatures are."""
+
     witness: Place
     estimate: float | None
 
@@ -48,7 +52,14 @@ class Removals(NamedTuple):
         return Removal(Place(int(self.commits[index]), int(self.match_positions[index])), estimate)
 
 
+def with_witnesses(removals: Iterable[tuple[Place, Removal]]) -> Iterator[Place]:
+    """Each removed document, followed by its witness."""
+    return (place for removed, removal in removals for place in (removed, removal.witness))
+
+
 class Ledger:
+    """Looks up single documents in the stored lists of the manifest `head`, and caches those lists."""
+
     def __init__(self, session: Session, head: Manifest, cache_bytes: int = CACHE_BYTES) -> None:
         """`cache_bytes` is the room for each of marks, removal lists and ids."""
         self.session, self.head, self.rule = session, head, head.settings.rule
@@ -75,7 +86,7 @@ class Ledger:
         return self._marks.get(path, size, lambda: read_marks(self.session.store, file))
 
     def exclusions(self, place: Place) -> list[Exclusion]:
-        """The live ones that are known to catch it."""
+        """The live exclusions that have marked the document, or that block its release."""
         if not (live := self.head.live_exclusions):
             return []
         number, row = self.file_and_row(place)
@@ -84,7 +95,7 @@ class Ledger:
         return [one for one in live if one.number in caught_by or one.release == place.commit]
 
     def commits_of(self, release: str | None) -> list[int]:
-        """Of one release, or of all."""
+        """The commit of the named release, or with None those of all, in the order of the corpus."""
         return (
             [one.commit for one in self.head.in_order]
             if release is None
@@ -95,7 +106,7 @@ class Ledger:
         return self.session.record(self.releases[commit].record)
 
     def chunks(self, commit: int) -> Iterator[tuple[Chunk, int]]:
-        """Each with the position of its first document."""
+        """A release's chunks, each with the position of its first document."""
         record = self.record(commit)
         return zip(record.chunks, record.chunk_starts, strict=False)
 
@@ -163,5 +174,6 @@ class Ledger:
 
 
 def _within(starts: list[int], position: int) -> tuple[int, int]:
+    """The number of the file or chunk that holds `position`, and the row within it."""
     number = bisect_right(starts, position) - 1
     return number, position - starts[number]

@@ -57,7 +57,10 @@ def _with_id(ledger: Ledger, records: dict[int, ReleaseRecord], wanted: str) -> 
 
 
 def _about_withdrawn(ledger: Ledger, commits: Sequence[int], wanted: str) -> str:
-    """The ids of a withdrawn release can be searched until `gc` frees them."""
+    """A sentence for the error, if the id was or may have been in a release that is withdrawn.
+
+    The ids of such a release can be searched until `gc` frees them.
+    """
     names, unsearched = {ledger.releases[commit].name for commit in commits}, []
     for withdrawal in reversed(gone(ledger.head)):
         release = withdrawal.release

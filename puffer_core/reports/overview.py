@@ -1,9 +1,9 @@
-"""The figures that the manifest and the releases' records hold."""
+"""The quick half of a report: the figures that the manifest and the releases' records hold."""
 
 from collections import Counter
 from functools import partial
 
-from puffer_core.catalog.manifest import OWN_RELEASE, Manifest
+from puffer_core.catalog.manifest import OWN_RELEASE, Commit, Manifest
 from puffer_core.execution.session import Session
 from puffer_core.operations.receipts import receipt_of
 from puffer_core.operations.snapshot import describe_snapshot
@@ -57,5 +57,12 @@ def overview(
         match_chance={at / CURVE_STEPS: rule.match_chance(at / CURVE_STEPS) for at in range(CURVE_STEPS + 1)},
         tiers=[Tier(level=level, segments=sizes) for level, sizes in sorted(tiers.items())],
         seconds={record.name: record.seconds for record in records},
-        history=[c for c in history if c.version <= head.version and name in (None, c.release)],
+        history=[c for c in history if c.version <= head.version and (name is None or _concerns(c, name))],
     )
+
+
+def _concerns(commit: Commit, release: str) -> bool:
+    """A commit that changes several releases records their names joined by commas."""
+    if commit.kind in ("withdraw", "block", "reorder"):
+        return f", {release}, " in f", {commit.release}, "
+    return commit.release == release

@@ -19,12 +19,16 @@ class _Tally(NamedTuple):
     counts: Indices
 
 
-# A list never changes and its tally holds no text, so after one pass a page reads only its own lists.
+# Shared by all requests, so that after the first a page reads only the lists that it shows. That is safe,
+# since a stored list never changes and a tally holds no text.
 _tallies = MemoryCache[_Tally](64 << 20)
 
 
 class Ranking:
-    """By the signatures' estimate, and then by release and position. Bands alone give every removal a 1."""
+    """Orders removals by the signatures' estimate, and then by release and position.
+
+    A rule of bands alone stores no estimate, so there every removal counts as 1.
+    """
 
     def __init__(self, ledger: Ledger, commits: Sequence[int]) -> None:
         self._ledger = ledger
@@ -37,6 +41,7 @@ class Ranking:
         self.total = counts.total()
 
     def between(self, start: int, stop: int) -> dict[Place, Removal]:
+        """The removals of ranks `start` to `stop`, in order."""
         found: dict[Place, Removal] = {}
         passed = 0
         for estimate, count in self.counts.items():

@@ -146,6 +146,10 @@ class Overview(Report, frozen=True, kw_only=True):
     snapshots: list[SnapshotInfo]
     newest_wins: bool
 
+    @property
+    def removed(self) -> int:
+        return self.removed_internal + self.removed_historical
+
 
 class Cluster(Report, frozen=True, kw_only=True):
     """A document that many removals lead to."""

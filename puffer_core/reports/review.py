@@ -7,49 +7,55 @@ from puffer_core.arrays import Indices
 from puffer_core.errors import UsageError
 from puffer_core.index.numbering import Numbering
 from puffer_core.options import ReadingInputs
-from puffer_core.reports.clusters import Forest, Group
+from puffer_core.reports.clusters import ClusterRef, Clusters
 from puffer_core.reports.diff import shared_passage
 from puffer_core.reports.evidence import LISTED, Detail, Evidence
-from puffer_core.reports.ledger import Ledger, Place, Removal
+from puffer_core.reports.ledger import Ledger, Place, Removal, with_witnesses
+from puffer_core.reports.limits import LIMITS
 from puffer_core.reports.ranking import Ranking
 from puffer_core.reports.results import Cluster, Document, Pair
 
-PAGE_SIZE = 20
 _MEMBER = Detail(changes=400)
 
 
 class Paging(NamedTuple):
+    """Which page of a list is shown."""
+
     number: int  # from 1
     total: int  # items on all pages
 
     @classmethod
     def nearest(cls, number: int, total: int) -> "Paging":
-        """A list may have shrunk since a link to it was made."""
+        """The existing page nearest to `number`. A list may have shrunk since a link to it was made."""
         return cls(min(max(1, number), cls(1, total).pages), total)
 
     @property
     def pages(self) -> int:
-        return max(1, -(-self.total // PAGE_SIZE))
+        return max(1, -(-self.total // LIMITS.page_size))
 
     @property
     def start(self) -> int:
-        return (self.number - 1) * PAGE_SIZE
+        return (self.number - 1) * LIMITS.page_size
 
     @property
     def stop(self) -> int:
-        return min(self.total, self.number * PAGE_SIZE)
+        return min(self.total, self.number * LIMITS.page_size)
 
     def page_of(self, index: int) -> int:
-        return index // PAGE_SIZE + 1
+        return index // LIMITS.page_size + 1
 
 
 class RemovalsPage(NamedTuple):
+    """One page of all removals, the least alike first."""
+
     paging: Paging
     estimates: dict[float, int]  # how many of all the removals have each, rising
     pairs: list[Pair]
 
 
 class MembersPage(NamedTuple):
+    """One page of the removed documents of a cluster."""
+
     paging: Paging
     kept: Document
     members: list[Pair]  # each compared with `kept`
@@ -60,23 +66,22 @@ def removals_page(ledger: Ledger, release: str | None, number: int, seconds: flo
     ranking = Ranking(ledger, ledger.commits_of(release))
     paging = Paging.nearest(number, ranking.total)
     removals = ranking.between(paging.start, paging.stop)
-    places = [place for removed, removal in removals.items() for place in (removed, removal.witness)]
-    evidence = Evidence(ledger, places, ReadingInputs(), seconds)
+    evidence = Evidence(ledger, with_witnesses(removals.items()), ReadingInputs(), seconds)
     return RemovalsPage(paging, ranking.counts, [evidence.pair(*one) for one in removals.items()])
 
 
-def clusters_of(evidence: Evidence, groups: Sequence[Group]) -> list[Cluster]:
+def clusters_of(evidence: Evidence, refs: Sequence[ClusterRef]) -> list[Cluster]:
     return [
         Cluster(kept=evidence.document(kept), removed=removed, example=evidence.document(example))
-        for kept, removed, example in groups
+        for kept, removed, example in refs
     ]
 
 
 def clusters_page(
-    ledger: Ledger, groups: Sequence[Group], number: int, seconds: float
+    ledger: Ledger, refs: Sequence[ClusterRef], number: int, seconds: float
 ) -> tuple[Paging, list[Cluster]]:
-    paging = Paging.nearest(number, len(groups))
-    shown = groups[paging.start : paging.stop]
+    paging = Paging.nearest(number, len(refs))
+    shown = refs[paging.start : paging.stop]
     return paging, clusters_of(Evidence(ledger, (one.kept for one in shown), ReadingInputs(), seconds), shown)
 
 
@@ -100,21 +105,24 @@ def members_page(ledger: Ledger, place: Place, number: int, seconds: float) -> M
 
 
 def _page_of_members(ledger: Ledger, kept: Place, number: int) -> tuple[Paging, list[Place]]:
-    members, passed, start = list[Place](), 0, (number - 1) * PAGE_SIZE
+    members, passed, start = list[Place](), 0, (number - 1) * LIMITS.page_size
     for commit, positions in _members(ledger, kept):
-        wanted = positions[max(0, start - passed) :][: PAGE_SIZE - len(members)]
+        wanted = positions[max(0, start - passed) :][: LIMITS.page_size - len(members)]
         members += [Place(commit, position) for position in wanted.tolist()]
         passed += len(positions)
     return Paging(number, passed), members
 
 
 def _members(ledger: Ledger, kept: Place) -> Iterator[tuple[int, Indices]]:
-    """Positions by release, one removal list at a time."""
+    """The removals that lead to `kept`, as a commit and positions for each removal list."""
     commits = ledger.commits_of(None)
     if ledger.rule.chains:
-        forest, base_of = Forest(ledger, commits, with_sizes=False), Numbering(ledger.head.releases).base_of
+        clusters, base_of = (
+            Clusters(ledger, commits, with_sizes=False),
+            Numbering(ledger.head.releases).base_of,
+        )
         for commit in commits:
-            for removed, roots in forest.members(commit):
+            for removed, roots in clusters.members(commit):
                 yield commit, removed[roots == base_of(kept.commit) + kept.position] - base_of(commit)
         return
     for commit in commits:

@@ -6,62 +6,68 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from puffer_core.arrays import Array, Mask
+from puffer_core.arrays import Array, Indices, Mask
 from puffer_core.catalog.fates import KEPT, PUBLISHED, Fates, stored_rows
 from puffer_core.catalog.manifest import Manifest, Snapshot
-from puffer_core.catalog.paths import FOLDERS
 from puffer_core.catalog.records import overlapping
-from puffer_core.catalog.snapshots import ListedFile, snapshot_files
-from puffer_core.errors import UsageError
+from puffer_core.catalog.snapshots import ListedFile, chosen, snapshot_files
 from puffer_core.execution.session import Session
 from puffer_core.reports.ledger import CACHE_BYTES, Ledger
-from puffer_core.storage import Store
 from puffer_core.storage.caches import MemoryCache
-from puffer_core.storage.opening import open_store
 
-FATE_NAMES = ["kept", "internal", "historical", "quarantined", "excluded"]  # by the codes of `FileRows`
+FATE_NAMES = ["kept", "internal", "historical", "quarantined", "excluded"]
 EXCLUDED = FATE_NAMES.index("excluded")
 
 
 class FileRows(NamedTuple):
-    fates: Array
-    published: Mask  # the rows that the file holds
-    originally: Mask  # and those that it held, before any erasure in a snapshot
+    """What became of each row of one input file."""
+
+    fates: Array  # indexes into `FATE_NAMES`
+    published: Mask  # the rows that its published file holds
+    before_erasures: Mask  # those that it held when the snapshot was taken
+
+    @property
+    def published_rows(self) -> Indices:
+        """Each row's number in the published file, or -1 if it is not there."""
+        return np.where(self.published, self.published.cumsum() - 1, -1)
 
 
-class Version:
-    """The live corpus at `head`, or the one that `snapshot` was taken of."""
+class RowReader:
+    """Reads the rows of the live corpus at `head`, or of the corpus as it was when `snapshot` was taken."""
 
     def __init__(
         self, session: Session, head: Manifest, snapshot: Snapshot | None, cache_bytes: int = CACHE_BYTES
     ) -> None:
         self.ledger = Ledger(session, session.log.at(snapshot.by.version) if snapshot else head, cache_bytes)
+        self.releases = chosen(self.ledger.head.in_order, snapshot.matching if snapshot else ())
         files: Iterable[ListedFile] = snapshot_files(session.metadata, snapshot) if snapshot else ()
         self._erased = {(file.release, file.path): file.erased for file in files if file.erased}
         self._fates, self._numbers = MemoryCache[Fates](4), MemoryCache[dict[str, int]](4)
 
     def file_numbers(self, commit: int) -> dict[str, int]:
+        """The number of each file of a release, by its path."""
         files = self.ledger.record(commit).files
         return self._numbers.get(
             str(commit), 1, lambda: {file.path: number for number, file in enumerate(files)}
         )
 
     def rows(self, commit: int, number: int) -> FileRows:
+        """Of file `number` of the release that `commit` added."""
         ledger, store = self.ledger, self.ledger.session.store
         release, record = ledger.releases[commit], ledger.record(commit)
         file = record.files[number]
         fates = self._fates.get(str(commit), 1, lambda: Fates(store, ledger.rule, record)).of_file(number)
         marks = ledger.marks(file)
-        originally = stored_rows(store, ledger.head.settings, file, fates, marks).rows == PUBLISHED
-        published = originally.copy()
+        original = stored_rows(store, ledger.head.settings, file, fates, marks).rows == PUBLISHED
+        published = original.copy()
         is_out = marks.held_out(file.rows) | release.blocked
         if erased := self._erased.get((release.name, file.path)):
-            published[originally] = ~np.frombuffer(store.read_blob(erased), bool)
-        fates[(fates == KEPT) & (is_out | (published != originally))] = EXCLUDED
-        return FileRows(fates, published, originally)
+            published[original] = ~np.frombuffer(store.read_blob(erased), bool)
+        fates[(fates == KEPT) & (is_out | (published != original))] = EXCLUDED
+        return FileRows(fates, published, original)
 
     def ids(self, commit: int, start: int, stop: int) -> pa.ChunkedArray:
-        """Of a range of positions, as text."""
+        """The ids of a release's documents at a range of positions, as text."""
         record, pieces = self.ledger.record(commit), []
         starts = record.chunk_starts
         for at in overlapping(starts, start, stop):
@@ -69,19 +75,3 @@ class Version:
             ids = self.ledger.ids(chunk)["id"] if chunk.ids else pa.chunked_array([pa.nulls(chunk.documents)])
             pieces += ids[max(0, start - starts[at]) : stop - starts[at]].cast(pa.string()).chunks
         return pa.chunked_array(pieces, pa.string())
-
-
-def output_store(session: Session, location: str) -> Store:
-    """A folder for results. It is reached with the options of the inputs, since it is the user's too."""
-    url = session.sources.normalise(location)
-    return open_store(url, session.address.input_storage_options, None, 0)
-
-
-def require_unused(session: Session, location: str) -> str:
-    """The URL of `location`, if results can go there without touching or mixing with other files."""
-    url, resolve = session.sources.normalise(location), session.sources.resolve
-    if f"{resolve(url)}/".startswith(tuple(f"{resolve(session.store.url)}/{name}/" for name in FOLDERS)):
-        raise UsageError(f"{url} lies inside the corpus. Choose another folder for the output.")
-    if session.sources.stat(url) or output_store(session, url).first_under(""):
-        raise UsageError(f"{url} is not empty. Choose a new folder for the output, or delete that one.")
-    return url

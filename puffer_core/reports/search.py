@@ -14,13 +14,15 @@ from puffer_core.rule import Rule
 from puffer_core.signatures import open_signer
 
 
-class Searched(NamedTuple):
+class SearchResult(NamedTuple):
+    """The documents found for a text. Each is given as the witness that the text would have."""
+
     matches: list[Removal]  # in the corpus's order
     nearest: Removal | None  # if there is no match: the most alike of the candidates
 
 
 class _Lenient:
-    """A rule that signs like another, and under which every candidate agrees enough."""
+    """Wraps a rule so that every candidate passes verification, and near misses are returned too."""
 
     needed = 0
 
@@ -31,8 +33,8 @@ class _Lenient:
         return getattr(self._rule, name)
 
 
-def search(ledger: Ledger, commits: Sequence[int], text: str) -> Searched:
-    """A thinned segment holds only the first of the documents that share a key."""
+def search(ledger: Ledger, commits: Sequence[int], text: str) -> SearchResult:
+    """It may miss later copies: a merged segment can be thinned to the first document with each key."""
     head, rule = ledger.head, ledger.rule
     reader = IndexReader(ledger.session.metadata, rule, head.releases)
     segments = [ledger.releases[commits[0]].level_0] if len(commits) == 1 else head.segments
@@ -47,4 +49,6 @@ def search(ledger: Ledger, commits: Sequence[int], text: str) -> Searched:
 
     order = np.lexsort((ranks, Order(head).places[releases]))
     matches = [found(at) for at in order[similarity[order] >= rule.similarity(rule.needed)]]
-    return Searched(matches, found(order[similarity[order].argmax()]) if len(order) and not matches else None)
+    return SearchResult(
+        matches, found(order[similarity[order].argmax()]) if len(order) and not matches else None
+    )

@@ -1,6 +1,6 @@
 """Exact similarity over all of a rule's shingles, from the texts themselves and with no sketch.
 
-Shingles are told apart by 63 bits of hash, so two of a pair of books are confused once in ten million pairs.
+Shingles are compared by 63 bits of hash. Even between two books, a collision has a chance of 1 in 10 million.
 """
 
 import math
@@ -41,11 +41,11 @@ class ExactSimilarity:
         return int(np.count_nonzero(steps == _ONE)) / (1 + int(np.count_nonzero(steps > _ONE)))
 
     def _shingles(self, text: str) -> Keys:
-        """A text shorter than one shingle is one shingle."""
+        """A hash of each shingle. A text shorter than one shingle counts as one."""
         items = self._items(text)
         size = min(self._rule.shingle_size, len(items))
         hashes = stretch_hashes(items, slice(len(items) - size + 1), slice(size, None))[: len(items)]
-        hashes[:1] += self._rule.shingle_size - size  # or items of 0 at its end would not count
+        hashes[:1] += self._rule.shingle_size - size  # so a short text differs from itself plus zeros
         return hashes
 
     def _items(self, text: str) -> Array:

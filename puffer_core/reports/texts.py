@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
@@ -22,24 +21,28 @@ from puffer_core.documents.rows import pick
 from puffer_core.errors import InputError
 from puffer_core.exclusions.gate import scanned_texts
 from puffer_core.reports.ledger import Ledger, Place
+from puffer_core.reports.limits import LIMITS
 from puffer_core.reports.results import Contained
 from puffer_core.threads import on_threads, usable_cores
 
-LONGEST = 1_000_000  # characters; comparing takes fifty times as many bytes
-MOST_ITEMS = 5  # shown for one document
+MOST_ITEMS = 5  # of benchmarks, shown for one document
+
+Clock = Callable[[], float]
 
 
 class Text(NamedTuple):
-    start: str | None = None  # the whole text, unless it is longer than LONGEST
+    """What reading one document gave: its text, or a note on why there is none."""
+
+    start: str | None = None  # the whole text, unless it is longer than the limit
     characters: int | None = None
     id: str | int | None = None
     note: str | None = None  # why there is no text
     contains: tuple[Contained, ...] = ()
-    caught_by: frozenset[int] = frozenset()  # the numbers of exclusions, as it was judged when read
+    caught_by: frozenset[int] = frozenset()  # the numbers of the exclusions that catch the row as read
 
     @classmethod
     def of(cls, text: str, id: str | int | None = None) -> "Text":
-        return cls(text[:LONGEST], len(text), id)
+        return cls(text[: LIMITS.text_characters], len(text), id)
 
     @property
     def whole(self) -> str | None:
@@ -50,40 +53,66 @@ OUT_OF_TIME = Text(note="Its text was not read, for lack of time.")
 
 
 def read_texts(
-    ledger: Ledger, places: Iterable[Place], moved_to: Sequence[str], seconds: float
+    ledger: Ledger, places: Iterable[Place], moved_to: Sequence[str], seconds: float, clock: Clock
 ) -> dict[Place, Text]:
-    """Reads each file once, in the order in which `places` need them, and opens none after `seconds`."""
-    deadline = monotonic() + seconds
+    """The text at each place, or a note on why there is none. No file is opened after `seconds`.
+
+    An erased text is withheld, and so is a copy of one, which would give it away.
+    """
+    erasures = {one.number: one for one in ledger.head.live_exclusions if one.erases}
+    by_column = any(one.column for one in erasures.values())
     texts: dict[Place, Text] = {}
-    by_file: dict[tuple[int, int], dict[int, Place]] = defaultdict(dict)
-    has_erasures = any(exclusion.erases for exclusion in ledger.head.live_exclusions)
+    to_read: dict[Place, list[Place]] = {}  # each with those of its witnesses that must be read to judge it
     for place in dict.fromkeys(places):
-        if note := (has_erasures and _withheld(ledger, place)) or _quarantined(ledger, place):
+        witnesses = [removal.witness for removal in ledger.chain(place)] if erasures else []
+        if note := (erasures and _marked_as_erased(ledger, place, witnesses)) or _quarantined(ledger, place):
             texts[place] = Text(note=note)
         else:
-            number, row = ledger.file_and_row(place)
-            by_file[place.commit, number][row] = place
+            to_read[place] = [one for one in witnesses if by_column and _may_lack_marks(ledger, one)]
+
+    in_order = (one for place, witnesses in to_read.items() for one in (place, *witnesses))
+    read = _read_files(ledger, in_order, moved_to, clock() + seconds, clock)
+    for place, witnesses in to_read.items():
+        text = read[place]
+        erased_by = [erasures[n] for one in witnesses for n in sorted(read[one].caught_by) if n in erasures]
+        if erased_by and text.start is not None:
+            text = Text(note=_erased(erased_by[0], is_copy=True), caught_by=text.caught_by)
+        texts[place] = OUT_OF_TIME if any(read[one] is OUT_OF_TIME for one in witnesses) else text
+    return texts
+
+
+def _read_files(
+    ledger: Ledger, places: Iterable[Place], moved_to: Sequence[str], deadline: float, clock: Clock
+) -> dict[Place, Text]:
+    """Reads each file once, in the order in which `places` need them."""
+    by_file: dict[tuple[int, int], dict[int, Place]] = defaultdict(dict)
+    for place in places:
+        number, row = ledger.file_and_row(place)
+        by_file[place.commit, number][row] = place
 
     def read(file: tuple[int, int]) -> dict[Place, Text]:
-        if monotonic() > deadline:
+        if clock() > deadline:
             return dict.fromkeys(by_file[file].values(), OUT_OF_TIME)
         found = _FileTexts(ledger, *file).read(sorted(by_file[file]), moved_to)
         advance(1)
         return {place: found[row] for row, place in by_file[file].items()}
 
     advance = partial(ledger.session.monitor.advance, "read texts", total=len(by_file))
-    for some in on_threads(read, by_file, usable_cores()):
-        texts |= some
-    return texts
+    return {place: text for some in on_threads(read, by_file, usable_cores()) for place, text in some.items()}
 
 
-def _withheld(ledger: Ledger, place: Place) -> str | None:
-    """A copy of an erased document would give its text away."""
-    for link in (place, *(removal.witness for removal in ledger.chain(place))):
+def _marked_as_erased(ledger: Ledger, place: Place, witnesses: list[Place]) -> str | None:
+    """The note to show, if the stored marks say that the document or one of its witnesses is erased."""
+    for link in (place, *witnesses):
         for exclusion in ledger.exclusions(link):
             if exclusion.erases:
                 return _erased(exclusion, is_copy=link != place)
     return None
+
+
+def _may_lack_marks(ledger: Ledger, place: Place) -> bool:
+    """A list of values or domains marks only rows that the corpus stores."""
+    return not ledger.releases[place.commit].publishes or ledger.removal(place) is not None
 
 
 def _erased(exclusion: Exclusion, is_copy: bool = False) -> str:
@@ -97,6 +126,8 @@ def _quarantined(ledger: Ledger, place: Place) -> str | None:
 
 
 class _FileTexts:
+    """Reads rows of one input file, from wherever they can still be had."""
+
     def __init__(self, ledger: Ledger, commit: int, number: int) -> None:
         self._session, self._rule, self._number = ledger.session, ledger.rule, number
         self._ledger, self._record = ledger, ledger.record(commit)
@@ -115,6 +146,7 @@ class _FileTexts:
         return dict.fromkeys(rows, Text(note=note)) | dict(self._from_corpus(rows))
 
     def _from_corpus(self, rows: list[int]) -> Iterator[tuple[int, Text]]:
+        """Those of `rows` that the published file or the reserve holds."""
         store, file = self._session.store, self._file
         if not file.published:
             return
@@ -149,6 +181,7 @@ class _FileTexts:
                 yield text._replace(contains=contains, caught_by=caught_by)
 
     def _items_in(self, texts: pa.Array) -> Iterator[Contained]:
+        """The benchmark items that the first of `texts` contains."""
         gate, encoded = self._ledger.gate, _encoded(texts)
         found = zip(*(column[:MOST_ITEMS].tolist() for column in gate.passages_in(texts)), strict=True)
         for _, benchmark, item, share, start, stop in found:
@@ -160,5 +193,5 @@ class _FileTexts:
 
 
 def _encoded(texts: pa.Array) -> bytes:
-    """The first text. JSON can spell a lone surrogate, which Arrow's strings refuse to decode."""
+    """The first text, as bytes. JSON can spell a lone surrogate, which Arrow's strings refuse to decode."""
     return texts.view(pa.binary() if texts.type == pa.string() else pa.large_binary())[0].as_py() or b""

@@ -1,4 +1,7 @@
-"""Exclusions in a release that does not publish. Its rows never pass the gate, so its inputs are judged."""
+"""Finds the excluded rows of a release that does not publish, by reading its inputs.
+
+The corpus stores none of its rows, so an exclusion that goes by a row's content has marked none of them.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -18,8 +21,8 @@ from puffer_core.storage import SourceFile
 from puffer_core.threads import checkpoint
 
 
-class InputJudge:
-    """Finds what the marks of `ledger` lack. `head` is later than it, if it is that of a snapshot."""
+class InputScanner:
+    """Applies the exclusions of `ledger` to inputs. For a snapshot, also the erasures from then to `head`."""
 
     def __init__(self, ledger: Ledger, head: Manifest, moved_to: Sequence[str]) -> None:
         self._ledger, self._moved_to = ledger, moved_to
@@ -31,7 +34,7 @@ class InputJudge:
         self._gate_since = Gate(metadata, head, self._erased_since, signer)
 
     def source_of(self, commit: int, number: int) -> SourceFile | None:
-        """The input to judge, or None if the marks say all."""
+        """The input to scan, or None if the stored marks already name every excluded row."""
         release, file = self._ledger.releases[commit], self._ledger.record(commit).files[number]
         exclusions = [*self._by_content, *self._erased_since]
         if release.publishes or release.blocked or not (exclusions and file.source and file.rows):
@@ -45,6 +48,7 @@ class InputJudge:
         )
 
     def caught(self, commit: int, number: int) -> Mask:
+        """Which rows of one file the exclusions catch."""
         record, sources = self._ledger.record(commit), self._ledger.session.sources
         file, columns = record.files[number], replace(record.reading.columns, quality=None)
         caught = np.zeros(file.rows, bool)

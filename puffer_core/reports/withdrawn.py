@@ -5,7 +5,7 @@ from puffer_core.errors import UsageError
 
 
 def gone(head: Manifest) -> list[Withdrawal]:
-    """The earliest first. A blocked release is still there, and only its last withdrawal counts."""
+    """The last withdrawal of each release that has left, earliest first. A blocked one has not left."""
     live = {release.commit for release in head.releases}
     return [*{one.release.commit: one for one in head.withdrawals if one.release.commit not in live}.values()]
 

@@ -17,7 +17,7 @@ _WHITESPACE = re.compile(r"\s+")
 
 
 class Words:
-    """Ranges count words. A word takes the space after it along, so that words join up to the text."""
+    """A text cut into words, which ranges count. Each word includes the space after it."""
 
     def __init__(self, text: str) -> None:
         points = code_points(text)
@@ -47,7 +47,7 @@ class Words:
         return int(self._plain_starts[words.stop] - self._plain_starts[words.start])
 
     def head(self, words: range, characters: int) -> range:
-        """As many of the first as fit."""
+        """As many of the first `words` as fit in `characters`."""
         stop = self._plain_starts.searchsorted(self._plain_starts[words.start] + characters, "right") - 1
         return words[: stop - words.start]
 

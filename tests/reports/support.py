@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from puffer_core.reports.ledger import Ledger
 from tests.support.releases import text
 
 # Fit for a release's name and a file's, which may hold no slash.
@@ -16,6 +17,11 @@ def write_release(file, name, texts, ids=None):
     ids = [f"{name}/{row}" for row in range(len(texts))] if ids is None else ids
     pq.write_table(pa.table({"id": ids, "text": pa.array(texts, pa.string())}), file, row_group_size=2)
     return file
+
+
+def ledger_of(corpus, **options):
+    session = corpus.session()
+    return Ledger(session, session.log.head(), **options)
 
 
 def place_of(document):

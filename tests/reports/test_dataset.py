@@ -47,6 +47,15 @@ def test_a_column_named_release_stays_the_users(tmp_path):
     ]
 
 
+def test_a_dataset_that_is_ingested_again_keeps_all_its_columns(tmp_path):
+    corpus = Corpus(tmp_path / "corpus")
+    ingest(corpus, tmp_path, "b", pa.table({"text": [text(1)], "release": [1999], "puffer_release": ["a"]}))
+
+    assert corpus.dataset().to_table().to_pylist() == [
+        {"text": text(1), "release": 1999, "puffer_release": "a", "puffer_puffer_release": "b"}
+    ]
+
+
 def test_an_empty_corpus_has_no_rows_and_json_lines_are_refused(tmp_path):
     corpus = Corpus(tmp_path / "corpus")
     corpus.create()

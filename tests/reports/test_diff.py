@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from puffer_core.reports import diff
 from puffer_core.reports.diff import diff_words, shared_passage
+from puffer_core.reports.limits import LIMITS
 from tests.reports.support import edited
 from tests.support.releases import text
 
@@ -40,14 +40,14 @@ def test_text_without_spaces_is_compared_by_character():
 
 def test_a_limit_is_owned_up_to(monkeypatch):
     assert not diff_words(text(1), text(2), 100).complete
-    monkeypatch.setattr(diff, "MOST_WORDS", 10)
+    monkeypatch.setattr(LIMITS, "diff_words", 10)
     assert not diff_words(text(1), text(1) + " more", 10_000).complete
 
 
 @given(TEXTS, TEXTS, st.sampled_from([80, 400, 10_000]), st.sampled_from([7, 50_000]))
 def test_a_diff_fits_its_room_and_with_what_it_leaves_out_is_both_texts(before, after, room, most_words):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(diff, "MOST_WORDS", most_words)
+        patch.setattr(LIMITS, "diff_words", most_words)
         found = diff_words(before, after, room, with_rest=True)
     assert found.complete == (found.rest is None)
     for side, whole, rest in zip(("before", "after"), (before, after), found.rest or ("", ""), strict=True):
@@ -79,7 +79,7 @@ def test_a_long_text_is_aligned_in_pieces_though_a_passage_has_moved_and_another
 
 
 def test_where_the_limit_cuts_is_no_change(monkeypatch):
-    monkeypatch.setattr(diff, "MOST_WORDS", 50)
+    monkeypatch.setattr(LIMITS, "diff_words", 50)
     assert changes_of(diff_words(text(1), f"two more {text(1)}", 10_000)) == [("", "two more ")]
 
 

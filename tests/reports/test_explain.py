@@ -7,9 +7,9 @@ import pytest
 
 from puffer_core import Corpus, DamageError, Rule, UsageError
 from puffer_core.catalog.fingerprints import fingerprints
-from puffer_core.reports import explain, lookup, texts
+from puffer_core.reports import explain
+from puffer_core.reports.limits import LIMITS
 from puffer_core.reports.similarity import ExactSimilarity
-from puffer_core.stages import chunks
 from tests.documents.support import saved
 from tests.reports.support import drifting, edited, place_of, write_release
 from tests.support.oracle import expected_removals
@@ -69,7 +69,7 @@ def test_a_pair_has_its_exact_similarity_and_its_diff(place, tmp_path):
 
 
 def test_a_long_chain_is_followed_to_the_kept_copy(corpus, add, monkeypatch):
-    monkeypatch.setattr(explain, "MOST_LINKS", 3)
+    monkeypatch.setattr(LIMITS, "chain_links", 3)
     Corpus(corpus.url, rule=Rule(chains=True)).create()
     add("r1", drifting(30))
     witnesses = {row["row"]: row["match_row"] for row in corpus.removals("r1").to_table().to_pylist()}
@@ -156,11 +156,11 @@ def test_an_id_is_found_in_every_release_whatever_its_type(corpus, add):
             corpus.explain(absent)
 
 
-def test_ids_that_share_a_fingerprint_are_told_apart(corpus, add, monkeypatch):
-    for module in (chunks, lookup):
-        monkeypatch.setattr(module, "fingerprints", lambda ids: pa.array([1] * len(ids), pa.uint32()))
-    add("r1", [A, B, C])
-    assert only(corpus.explain("r1/1")).document.row == 1
+def test_ids_that_share_a_fingerprint_are_told_apart(corpus, add):
+    ids = ["doc-3b7db3ed", "doc-2e8843c2"]
+    assert len(fingerprints(pa.chunked_array([ids])).unique()) == 1
+    add("r1", [A, B], ids=ids)
+    assert [only(corpus.explain(id)).document.row for id in ids] == [0, 1]
 
 
 def test_fingerprints_never_change():
@@ -217,7 +217,7 @@ def test_rows_that_a_published_file_is_owed_shift_no_other(corpus, add, tmp_path
 
 
 def test_a_huge_text_is_shown_in_part_and_not_measured(corpus, add, monkeypatch):
-    monkeypatch.setattr(texts, "LONGEST", 500)
+    monkeypatch.setattr(LIMITS, "text_characters", 500)
     add("r1", [A, edited(A)])
     witness = only(corpus.explain("r1/1")).witness
     assert (witness.similarity, witness.document.characters, witness.diff.complete) == (None, len(A), False)
@@ -238,6 +238,24 @@ def test_text_that_was_taken_out_is_never_shown(block, corpus, add, tmp_path):
             corpus.explain("secret/0", release="secret")
     everything = repr(shown) + (tmp_path / "report.html").read_text()
     assert not any(A[at : at + 20] in everything for at in range(len(A) - 20))
+
+
+@pytest.mark.parametrize("chains", [False, True])
+def test_a_copy_of_an_erased_row_is_hidden_though_the_corpus_never_stored_that_row(
+    chains, corpus, add, tmp_path
+):
+    """Its witness is in a release that is not published, or with chains was itself removed."""
+    Corpus(corpus.url, rule=Rule(chains=chains)).create()
+    add("r0", [A] if chains else [B])
+    add("r1", [A, A], publish=chains)
+    (tmp_path / "list.txt").write_text("r1/0")
+    corpus.exclude(name="x", values=tmp_path / "list.txt", column="id")
+
+    trace = only(corpus.explain("r1/1", whole=True))
+    assert trace.witness.document.id == "r1/0"
+    assert (trace.document.text, trace.document.excerpt) == (None, None)
+    assert "has erased a document that it repeats" in trace.document.note
+    assert [match.document.excerpt for match in corpus.explain(text=A, release="r1").matches] == [None, None]
 
 
 def test_keys_from_elsewhere_have_witnesses_and_no_text(tmp_path):

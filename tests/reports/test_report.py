@@ -5,10 +5,13 @@ from itertools import count
 import pytest
 
 from puffer_core import Corpus, Rule, UsageError
+from puffer_core.options import ReportOptions
 from puffer_core.reports import charts
+from puffer_core.reports.audit import audit
+from puffer_core.reports.limits import LIMITS
 from puffer_core.reports.similarity import ExactSimilarity
 from puffer_core.sizes import SIZES
-from tests.reports.support import MARKUP, Page, drifting, edited, place_of, write_release
+from tests.reports.support import MARKUP, Page, drifting, edited, ledger_of, place_of, write_release
 from tests.support.oracle import expected_removals
 from tests.support.releases import Texts, make_release, text
 from tests.support.rules import shrink
@@ -93,11 +96,11 @@ def test_nothing_is_written_to_the_corpus(scene, tmp_path):
     assert traffic.bytes_written == 0 < traffic.bytes_read
 
 
-def test_slow_files_make_the_sample_smaller(scene, monkeypatch):
+def test_slow_files_make_the_sample_smaller(scene):
     corpus, _, _ = scene
     whole = corpus.report(sample=40, pairs=40).audit
-    monkeypatch.setattr("puffer_core.reports.texts.monotonic", count().__next__)  # a second a file
-    cut = corpus.report(sample=40, pairs=40, read_seconds=6).audit
+    options = ReportOptions(sample=40, pairs=40, read_seconds=6)
+    cut = audit(ledger_of(corpus), options, clock=count().__next__)  # a second a file
     assert 0 < cut.sampled == len(cut.similarities) < whole.sampled
     assert Counter(cut.similarities) <= Counter(whole.similarities)
     assert all(pair.witness.diff for pair in cut.pairs)
@@ -105,11 +108,23 @@ def test_slow_files_make_the_sample_smaller(scene, monkeypatch):
 
 def test_the_heat_map_sums_up_early_releases(scene, monkeypatch):
     corpus, witnesses, _ = scene
-    monkeypatch.setattr(charts, "HEAT_MAP_RELEASES", 3)
+    monkeypatch.setattr(LIMITS, "heat_map_releases", 3)
     heat = charts.heat_map(corpus.report(sample=0).overview)
     sources = Counter(witness[0] for removed, witness in witnesses.items() if removed[0] == "r3")
     assert heat.columns == [None, "r2", "r3", "r4"]
     assert heat.rows[1][1] == [sources["r0"] + sources["r1"], sources["r2"], sources["r3"]]
+
+
+def test_a_releases_history_has_the_commits_that_it_shared_with_others(corpus, add):
+    for seed, name in enumerate(("a", "b", "ab")):
+        add(name, [text(seed)])
+    corpus.reorder(["ab", "b"], priority=1)
+
+    def kinds(name):
+        return [commit.kind for commit in corpus.report(release=name).overview.history]
+
+    assert kinds("b") == kinds("ab") == ["ingest", "reorder"]
+    assert kinds("a") == ["ingest"]
 
 
 def test_long_names_keep_the_part_that_tells_them_apart(corpus, add):

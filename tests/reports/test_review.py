@@ -8,19 +8,15 @@ import pytest
 
 from puffer_core import Corpus, Rule
 from puffer_core.reports import charts, lookup, review
-from puffer_core.reports.ledger import Ledger, Place
+from puffer_core.reports.ledger import Place
+from puffer_core.reports.limits import LIMITS
 from puffer_core.reports.ranking import Ranking
-from tests.reports.support import drifting, edited, place_of
+from tests.reports.support import drifting, edited, ledger_of, place_of
 from tests.support.oracle import expected_removals, in_order
 from tests.support.releases import Texts, make_release, text
 from tests.support.rules import shrink
 
 RULES = {"default": Rule(), "chains": Rule(chains=True), "bands": Rule.preset("puffer")}
-
-
-def ledger_of(corpus, **options):
-    session = corpus.session()
-    return Ledger(session, session.log.head(), **options)
 
 
 @pytest.fixture(scope="module", params=RULES)
@@ -45,7 +41,7 @@ def witness_of(row):
 
 @pytest.mark.parametrize("release", [None, "r1"])
 def test_the_pages_hold_every_removal_once_and_the_least_alike_first(scene, release, monkeypatch):
-    monkeypatch.setattr(review, "PAGE_SIZE", 7)
+    monkeypatch.setattr(LIMITS, "page_size", 7)
     corpus, removals = scene
     expected = [place for place in removals if release in (None, place[0])]
     expected.sort(key=lambda place: removals[place].get("similarity", 1))
@@ -64,7 +60,7 @@ def test_the_pages_hold_every_removal_once_and_the_least_alike_first(scene, rele
 
 
 def test_a_cluster_lists_all_that_lead_to_its_kept_copy(scene, monkeypatch):
-    monkeypatch.setattr(review, "PAGE_SIZE", 3)
+    monkeypatch.setattr(LIMITS, "page_size", 3)
     corpus, removals = scene
     ledger = ledger_of(corpus)
 
@@ -95,7 +91,7 @@ def test_a_cluster_shows_what_its_members_share_until_that_is_erased(corpus, add
     assert not any(original[at : at + 20] in shown for at in range(len(original) - 20))
 
 
-def test_a_page_of_many_removals_takes_the_memory_and_the_reads_of_one_list(tmp_path, monkeypatch):
+def test_a_page_of_many_removals_takes_the_memory_and_the_reads_of_one_list(tmp_path):
     corpus, documents = Corpus(tmp_path / "corpus", rule=Rule.preset("puffer")), 200_000
     keys = (np.arange(documents, dtype=np.uint64) % 10 + 1)[:, None].repeat(corpus.rule.bands, axis=1)
     for number in range(10):
@@ -109,15 +105,12 @@ def test_a_page_of_many_removals_takes_the_memory_and_the_reads_of_one_list(tmp_
         tracemalloc.stop()
     assert peak < 8 * documents  # less than one number for each
 
-    ledger, reads = ledger_of(corpus), []
-    read_blob = type(ledger.session.store).read_blob
-    monkeypatch.setattr(
-        type(ledger.session.store),
-        "read_blob",
-        lambda store, blob: reads.append(blob) or read_blob(store, blob),
-    )
+    ledger = ledger_of(corpus)
+    for commit in ledger.releases:
+        ledger.record(commit)
+    before = ledger.session.traffic.requests
     assert len(Ranking(ledger, ledger.commits_of(None)).between(150_000, 150_020)) == 20
-    assert len(reads) == 1
+    assert ledger.session.traffic.requests == before + 1
 
 
 def test_each_bar_knows_where_its_removals_begin():

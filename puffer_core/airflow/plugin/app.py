@@ -95,12 +95,12 @@ def removals_page(corpus: str, release: str = "", page: int = 1) -> Response:
 @app.get("/{corpus}/clusters")
 def clusters_page(corpus: str, page: int = 1) -> Response:
     from puffer_core.reports import review
-    from puffer_core.reports.clusters import Forest
+    from puffer_core.reports.clusters import Clusters
 
     def gather(ledger: "Ledger") -> dict[str, Any]:
         commits = ledger.commits_of(None)
         groups = _once_a_commit(
-            ledger, ("clusters",), lambda: Forest(ledger, commits).largest(MOST_CLUSTERS + 1)
+            ledger, ("clusters",), lambda: Clusters(ledger, commits).largest(MOST_CLUSTERS + 1)
         )
         paging, clusters = review.clusters_page(ledger, groups[:MOST_CLUSTERS], page, READ_SECONDS)
         return {"paging": paging, "clusters": clusters, "has_more": len(groups) > MOST_CLUSTERS}

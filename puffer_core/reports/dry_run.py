@@ -10,11 +10,11 @@ from puffer_core.options import ReportOptions
 from puffer_core.reports.audit import audit
 from puffer_core.reports.html import render
 from puffer_core.reports.ledger import Ledger
+from puffer_core.reports.output import output_store
 from puffer_core.reports.overview import overview
-from puffer_core.reports.rows import output_store
 
 
-def write_sample(session: Session, location: str, name: str, result: Manifest) -> None:
+def write_dry_run(session: Session, location: str, name: str, result: Manifest) -> None:
     """`result` is the manifest that the ingest would commit."""
     output, record = output_store(session, location), session.record(result.require(name).record)
     schema = schema_of(result.settings.rule, record)
