@@ -5,14 +5,14 @@ from airflow.sdk import DAG
 from puffer_core.airflow.config import load_config
 from puffer_core.airflow.forms import add_form, form
 from puffer_core.airflow.scheduling import dag_defaults
-from puffer_core.airflow.tasks.aftermath import aftermath
-from puffer_core.airflow.tasks.approved import APPROVAL, LIFTING, approved_change
+from puffer_core.airflow.tasks.approval import APPROVAL, LIFTING, approved_change
+from puffer_core.airflow.tasks.follow_up import follow_up
 from puffer_core.options import ExcludeOptions, LiftOptions
 
 config = load_config()
 making = form(config, ExcludeOptions)
 
 with DAG("puffer_exclude", description=__doc__, **dag_defaults(config)) as dag:
-    aftermath(config, approved_change(config, "exclude"))
+    follow_up(config, approved_change(config, "exclude"))
 
 add_form(dag, making | LIFTING | form(config, LiftOptions, without=making) | APPROVAL)

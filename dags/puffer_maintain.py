@@ -9,7 +9,7 @@ from puffer_core.airflow.config import load_config
 from puffer_core.airflow.forms import add_form, any_corpus, form
 from puffer_core.airflow.scheduling import dag_defaults
 from puffer_core.airflow.tasks.compaction import compaction
-from puffer_core.airflow.tasks.upkeep import announce, check, gc, repair, summarise
+from puffer_core.airflow.tasks.maintenance import announce, check, gc, repair, summarise
 from puffer_core.options import CompactOptions, GcOptions, RepairOptions
 
 config = load_config()

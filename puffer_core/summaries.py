@@ -31,6 +31,10 @@ def first_of(names: Sequence[str], most: int) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"
+
+
 def ingest_lines(report: IngestReport, restore: bool = True) -> Iterator[str]:
     if report.created:
         yield f"Created a new corpus. Its rule: {report.rule.describe()}."
@@ -139,7 +143,7 @@ def receipt_lines(receipt: Receipt, is_dry: bool = False) -> Iterator[str]:
 
 
 def item_name(item: Any) -> str:
-    """Of anything that says where an item of a benchmark lies."""
+    """Where an item of a benchmark lies. `item` is an `ItemFound` or a `Contained`."""
     return f"{item.file}, row {item.row}, {item.column}" + (f" ({item.id})" if item.id else "")
 
 
@@ -172,7 +176,7 @@ def _restoration_lines(
     is_expected: bool = True,
     noun: str = "later document",
 ) -> Iterator[str]:
-    """Only where documents are expected back is it news that none are."""
+    """What came back in other releases. That none did is said only if `is_expected`."""
     come, stay = ("would come", "would stay") if is_dry else ("came", "stayed")
     files = counted(restoration.files_rewritten, "file")
     if restoration.restored and restoration.owed and not restore:
@@ -195,7 +199,7 @@ def _restoration_lines(
 
 
 def snapshot_lines(report: SnapshotReport) -> Iterator[str]:
-    size = f"{counted(report.rows, 'row')} in {counted(report.files, 'file')}, {report.bytes / 1e6:,.1f} MB"
+    size = f"{counted(report.rows, 'row')} in {counted(report.files, 'file')}, {megabytes(report.bytes)}"
     yield {
         "taken": f"Took snapshot {report.name} (version {report.commit}): {size}.",
         "deleted": f"Deleted snapshot {report.name}. `puffer gc` frees its files.",
@@ -229,7 +233,7 @@ def repair_lines(report: RepairReport) -> Iterator[str]:
 
 def gc_lines(report: GcReport) -> Iterator[str]:
     freed = "Would free" if report.dry_run else "Freed"
-    yield f"{freed} {counted(report.objects, 'object')}, {report.bytes / 1e6:,.1f} MB."
+    yield f"{freed} {counted(report.objects, 'object')}, {megabytes(report.bytes)}."
     if report.running_jobs:
         yield f"Left what {counted(report.running_jobs, 'unfinished job')} may need (see --abandoned-after)."
 

@@ -9,11 +9,11 @@ from puffer_core.storage.locations import is_local
 
 
 def corpus_asset(corpus: str | CorpusConfig) -> Asset:
-    """The published rows of a configured corpus. Each ingest and withdrawal gives it an event."""
+    """The published rows of a configured corpus. Each run that changes them gives it an event."""
     config = load_config().corpus(corpus) if isinstance(corpus, str) else corpus
     return asset_at(f"{config.url}/data")
 
 
 def asset_at(url: str) -> Asset:
-    # Named by its URI: Airflow allows one name for each, and one corpus's output can be another's landing.
+    # The URI is the name too: a URI may have only one, and one corpus's output can be another's landing.
     return Asset(quote(f"file://{url}" if is_local(url) else url, safe=":/@"))

@@ -7,6 +7,8 @@ from airflow.dag_processing.bundles.local import LocalDagBundle
 
 
 class PufferBundle(LocalDagBundle):
+    """The bundle to name in `dag_bundle_config_list`."""
+
     def __init__(self, **arguments: Any) -> None:
         here = Path(__file__).parent
         # A wheel carries the DAGs inside the package; a checkout keeps them at its top.

@@ -15,7 +15,7 @@ PAGE = 100
 
 
 def wait_until(what: str, look: Callable[[], Result | None], seconds: float = 600) -> Result:
-    """The first thing that `look` returns and that is not false."""
+    """Calls `look` until it returns a true value, and returns that."""
     deadline = time.monotonic() + seconds
     while not (found := look()):
         if time.monotonic() > deadline:
@@ -25,7 +25,7 @@ def wait_until(what: str, look: Callable[[], Result | None], seconds: float = 60
 
 
 class Client:
-    """`before_call` can raise, to end a wait that has become hopeless."""
+    """A session with one Airflow. `before_call` may raise, to end a wait on an Airflow that has died."""
 
     def __init__(
         self, url: str, user: str, password: str, before_call: Callable[[], None] = lambda: None
@@ -65,6 +65,8 @@ class Client:
 
 
 class DagRun:
+    """One run of a DAG, as the REST API shows it."""
+
     def __init__(self, client: Client, dag_id: str, run_id: str) -> None:
         self.client, self.dag_id, self.id = client, dag_id, run_id
         self.path = f"dags/{dag_id}/dagRuns/{quote(run_id, safe='')}"

@@ -18,8 +18,8 @@ from puffer_core.storage.locations import is_local, normalise
 
 CONFIG_VARIABLE = "PUFFER_CONFIG"
 CONFIG_NAME = "puffer.toml"
-# The options that describe a corpus's data and workers, and not one run.
-STANDING_OPTIONS: tuple[str, ...] = (
+# The options to which the config file may give a default.
+CONFIGURABLE_OPTIONS: tuple[str, ...] = (
     "text_column",
     "id_column",
     "quality_column",
@@ -27,23 +27,28 @@ STANDING_OPTIONS: tuple[str, ...] = (
     "memory",
     "workers",
     "device",
+    "priority",
+    "against",
 )
-STANDING_OPTIONS += ("priority", "against")
 
 CorpusName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*\Z", max_length=60)]
 Seconds = Annotated[float, Meta(gt=0)]
 Stage = Literal["default", "sign", "dedup_internal", "screen_history", "write", "compact", "withdraw"]
 
 
-def standing_options(kind: type[Any]) -> Sequence[str]:
-    """A corpus's columns are not those of a benchmark, so only an ingest takes more than the resources."""
-    return STANDING_OPTIONS if kind is IngestOptions else [option.name for option in options_of(Resources)]
+def configurable_options(kind: type[Any]) -> Sequence[str]:
+    """Those that apply to `kind`. Only an ingest takes the columns, since a benchmark has other ones."""
+    return (
+        CONFIGURABLE_OPTIONS if kind is IngestOptions else [option.name for option in options_of(Resources)]
+    )
 
 
 class _Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True): ...
 
 
 class CorpusConfig(_Table, frozen=True, kw_only=True):
+    """One `[corpora.NAME]` table. docs/airflow.md describes each setting."""
+
     url: str
     connection: str | None = None
     landing: str | None = None  # holds one folder for each release
@@ -74,10 +79,13 @@ class CorpusConfig(_Table, frozen=True, kw_only=True):
         options = dict(self.options)
         for glob, more in self.releases.items():
             options |= more if isinstance(release, str) and fnmatchcase(release, glob) else {}
-        return {name: value for name, value in options.items() if name in standing_options(kind)}
+        return {name: value for name, value in options.items() if name in configurable_options(kind)}
 
     def confine(self, locations: Iterable[str]) -> list[str]:
-        """The full URLs of locations from a form. A relative one lies in the landing folder."""
+        """The full URLs of a form's locations, which must lie in `landing` or `other_inputs`.
+
+        A relative one starts from `landing`.
+        """
         roots = [root for root in (self.landing, *self.other_inputs) if root]
         urls = []
         for location in locations:
@@ -94,6 +102,8 @@ class CorpusConfig(_Table, frozen=True, kw_only=True):
 
 
 class Config(_Table, frozen=True, kw_only=True):
+    """The whole file: the corpora, and the settings that all DAGs share."""
+
     corpora: Annotated[dict[CorpusName, CorpusConfig], Meta(min_length=1)]
     queues: dict[Stage, str] = {}
     pools: dict[Stage, str] = {}
@@ -150,6 +160,8 @@ def _corpus(name: str, fields: object, path: Path) -> CorpusConfig:
 
 
 def _anchored(corpus: CorpusConfig, folder: Path) -> CorpusConfig:
+    """With its relative paths made absolute, from `folder`."""
+
     def anchor(location: str) -> str:
         is_path = location and is_local(location)
         return normalise(folder / os.path.expanduser(location) if is_path else location)
@@ -165,12 +177,14 @@ def _anchored(corpus: CorpusConfig, folder: Path) -> CorpusConfig:
 
 def _checked(corpus: CorpusConfig) -> CorpusConfig:
     for options in (corpus.options, *corpus.releases.values()):
-        if unknown := sorted(options.keys() - STANDING_OPTIONS):
-            raise UsageError(f"options cannot set {', '.join(unknown)}, only {', '.join(STANDING_OPTIONS)}.")
+        if unknown := sorted(options.keys() - CONFIGURABLE_OPTIONS):
+            raise UsageError(
+                f"options cannot set {', '.join(unknown)}, only {', '.join(CONFIGURABLE_OPTIONS)}."
+            )
         if corpus.quality_function and options.get("quality_column"):
             raise UsageError("Scores come from quality_column or from quality_function, not from both.")
         IngestOptions("any", release="any", **options)  # raises on a bad value, better now than in a run
     if corpus.landing and f"{corpus.url}/".startswith(f"{corpus.landing}/"):
         raise UsageError("The corpus lies in its own landing folder, and would be taken for a release.")
-    corpus.wanted_rule, parse_size(corpus.cache_size)  # and so do these
+    corpus.wanted_rule, parse_size(corpus.cache_size)  # each raises on a bad value
     return corpus

@@ -60,9 +60,8 @@ def run_demo(home: Path, say: Callable[[str], None]) -> Corpus:
             say(f"{INGEST_DAG}: {form['release']} {report['outcome']}.")
             if "priority" in form and (displaced := report["displaced"]):
                 say(f"  Its priority is {form['priority']}, so {displaced:,} crawled copies gave way to it.")
-        report = _run(airflow, "puffer_exclude", EXCLUSION["name"], EXCLUSION | {"ask": False}).result(
-            "exclude"
-        )
+        run = _run(airflow, "puffer_exclude", EXCLUSION["name"], EXCLUSION | {"ask": False})
+        report = run.result("exclude")
         say(f"puffer_exclude: {report['name']} {report['outcome']}.")
         say(f"  {report['excluded']:,} documents quote a question of that benchmark, and are held out.")
     return Corpus(_places(home)[0])

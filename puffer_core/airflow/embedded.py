@@ -54,9 +54,10 @@ _SETTINGS = {
 
 
 class EmbeddedAirflow:
-    """Use it in a `with` block. `config` is by default the puffer.toml in `home`, and `port` a free one.
+    """Starts and stops Airflow's services as child processes. Use it in a `with` block.
 
-    `environment` is added to that of every service. DAG files in `home`/dags are loaded too.
+    `config` is by default the puffer.toml in `home`, and `port` a free one. `environment` is added to that of
+    every service. DAG files in `home`/dags are loaded too.
     """
 
     client: Client
@@ -96,13 +97,13 @@ class EmbeddedAirflow:
             _bind(self.port)
             self._migrate()
             api = self.serve(["api-server"])
-            # It goes last, so that tasks which are about to finish can still report.
+            # The API server stops last, so that tasks which are about to finish can still report.
             self._running.callback(end_processes, [api])
             self._running.callback(lambda: end_processes(self._services.keys() - {api}))
             self.serve(["dag-processor"])
             self.client = wait_until("Airflow to answer", self._log_in)
             self._running.callback(self.client.close)
-            # Only now, since a task fails without the API. Their log servers would listen on every interface.
+            # Started after the API, which tasks need. Their log servers ignore the host setting.
             self.serve(["scheduler", "--skip-serve-logs"])
             self.serve(["triggerer", "--skip-serve-logs"])
             wait_until("the DAGs to be parsed", self._has_dags)
@@ -209,7 +210,7 @@ class EmbeddedAirflow:
         return parsed.issuperset(DAG_IDS)
 
     def _is_fresh(self, moment: str | None) -> bool:
-        """Not left from an earlier start, when the config file may have been another."""
+        """Whether it is from this start. An earlier one may have had another config file."""
         started = (self.home / "lock").stat().st_mtime
         return moment is not None and datetime.fromisoformat(moment).timestamp() >= started
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from airflow.sdk import DAG, Param
 
-from puffer_core.airflow.config import Config, CorpusConfig, standing_options
+from puffer_core.airflow.config import Config, CorpusConfig, configurable_options
 from puffer_core.airflow.wording import title_of
 from puffer_core.options import Location, Option, Resources, options_of
 
@@ -15,7 +15,7 @@ _NAMES = str | Sequence[str]
 _SECTIONS = {option.name: "Resources" for option in options_of(Resources)}
 _SECTIONS |= dict.fromkeys(("priority", "against"), "Order")
 _NOT_BLANK = {"pattern": r"\S"}
-# What a form can refuse by itself. The options' own checks, in the first task, refuse the rest.
+# Checks that the form makes before a run starts. The first task checks everything else.
 _LIMITS: dict[str, dict[str, Any]] = {
     "memory": {"pattern": r"^\s*(\d+(\.\d+)?\s*([KMGTkmgt][Ii]?)?[Bb]?\s*)?$"},
     "workers": {"minimum": 1},
@@ -39,23 +39,24 @@ def form(config: Config, *kinds: type[Any], without: Collection[str] = ()) -> di
         names[0], "One of the corpora in the config file.", type="string", enum=names, title="Corpus"
     )
     return {"corpus": corpus} | {
-        option.name: _param(option, standing_options(kinds[0])) for option in options
+        option.name: _param(option, configurable_options(kinds[0])) for option in options
     }
 
 
 def add_form(dag: DAG, fields: Mapping[str, Param]) -> None:
-    """Call it last: each task that is added later gets a copy, which every task pays for as it starts."""
+    """Call it after adding the tasks. Each later task would copy the form, which slows every task's start."""
     dag.params.update(fields)
 
 
 def any_corpus(config: Config) -> Param:
+    """The field `corpus`, for a DAG that can also work on all corpora."""
     choices = {"enum": [*config.corpora, None], "values_display": {"null": "all corpora"}}
     return Param(
         None, "One corpus, or all.", schema={"type": ["string", "null"], "title": "Corpus"} | choices
     )
 
 
-def filled_in(kind: type[Any], params: Mapping[str, Any], corpus: CorpusConfig) -> dict[str, Any]:
+def keywords_from_form(kind: type[Any], params: Mapping[str, Any], corpus: CorpusConfig) -> dict[str, Any]:
     """The keywords for `kind`: from the form, else from the config file. Other keys are ignored."""
     keywords, configured = {}, corpus.options_for(kind, params.get("release"))
     for option in options_of(kind):
@@ -76,7 +77,7 @@ def _is_locations(option: Option) -> bool:
     return bool(option.kind == Location | Sequence[Location])
 
 
-def _param(option: Option, standing: Collection[str]) -> Param:
+def _param(option: Option, configurable: Collection[str]) -> Param:
     name, kind, default, text = option
     title = title_of(name)
     if _is_locations(option):
@@ -95,7 +96,7 @@ def _param(option: Option, standing: Collection[str]) -> Param:
         schema |= {"minItems": 1} if kind == _NAMES else {}
         return Param(description=text, schema=schema)
     default = None if default == () else default
-    if name in standing:
+    if name in configurable:
         schema["section"] = _SECTIONS.get(name, "Columns and bad rows")
         text += " If empty, the config file's" + (f", or else “{default}”." if default else ".")
         default = None

@@ -22,6 +22,8 @@ _DIGITS = 10  # of a fingerprint
 
 
 class Arrival(NamedTuple):
+    """A landing folder for which the watcher is to start a run."""
+
     release: str
     fingerprint: str  # changes whenever its files do
 
@@ -32,7 +34,10 @@ class Arrival(NamedTuple):
 
 
 def fingerprint_in(run_id: str, corpus: str, release: str) -> str | None:
-    """If the watcher named that run. It is not in the conf, which the form copies to the next run."""
+    """The fingerprint in the id of a run that the watcher started; None for any other run.
+
+    It is kept out of the run's conf, because “Edit config and trigger” would copy it to a manual run.
+    """
     seen = run_id.rpartition(":")[2]
     is_ours = re.fullmatch(f"[0-9a-f]{{{_DIGITS}}}", seen) and Arrival(release, seen).run_id(corpus) == run_id
     return seen if is_ours else None
@@ -58,7 +63,7 @@ def late_arrivals(session: Session, config: CorpusConfig, settled_seconds: float
 
 
 def require_as_seen(session: Session, config: CorpusConfig, name: str, run_id: str, fingerprint: str) -> None:
-    """For a run that the watcher started: it may add only a new release, with the files that were seen."""
+    """Stops a watcher's run unless its release is new and its files are still those that were seen."""
     head = session.log.find_head()
     live = head.find(name) if head else None
     if live and not live.blocked:
@@ -109,14 +114,14 @@ def _has_been_still(files: Sequence[SourceFile], seconds: float) -> bool:
 
 
 def _local_change(file: SourceFile) -> float:
-    """`rsync -a` and `mv` give a new file its old time of modification."""
+    """A local file's ctime, since `rsync -a` and `mv` give a new file its old time of modification."""
     with suppress(OSError):
         return os.stat(file.url).st_ctime
     return 0
 
 
 def _late_files(session: Session, config: CorpusConfig, release: Release) -> dict[str, SourceFile]:
-    """By relative path. A file that has gone is no fault, since landing files may expire."""
+    """Files that are new or changed since the ingest, by relative path. Deleted ones may have expired."""
     folder, record = f"{config.landing}/{release.name}", session.record(release.record)
     ingested = {(file.source.url, file.source.stamp) for file in record.files if file.source}
     skipped = set(record.skipped)

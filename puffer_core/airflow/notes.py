@@ -1,6 +1,7 @@
 """A run's note: what the run is for, then its outcome, then the cause of any failure.
 
-A task cannot read the note, and in Airflow 3.3 cannot write it. So each part is also an XCom of its task.
+A task cannot read the note, and in Airflow 3.3 cannot write it. So each task also pushes its part as an XCom,
+from which a later task can rebuild the whole.
 """
 
 import re
@@ -10,7 +11,7 @@ from typing import Any
 from airflow.sdk import get_current_context
 
 from puffer_core.airflow.titles import run_title
-from puffer_core.airflow.wording import as_markdown
+from puffer_core.airflow.wording import as_markdown, in_airflow_terms
 
 OUTCOME, FAILURE = "outcome", "failure"  # the keys of those XComs
 MOST_CHARACTERS = 1000  # Airflow's limit
@@ -35,7 +36,7 @@ def note_failure(cause: str) -> None:
     _write(_latest_outcome(task_states()), failure)
 
 
-def note_as_it_stands(outcome: Sequence[str] = ()) -> list[str]:
+def rebuild_note(outcome: Sequence[str] = ()) -> list[str]:
     """Writes the note from the tasks that have ended. Returns the causes of those that failed."""
     states = task_states()
     failures = list(map(_cause, sorted(name for name in states if states[name] == "failed")[:_MOST_FAILURES]))
@@ -52,8 +53,8 @@ def note_text(title: str, outcome: str, failure: str) -> str:
 
 
 def _fitted(text: str, room: int) -> str:
-    """Cut between words, so that no escape or code span is left open."""
-    markdown = f"\n\n{as_markdown([text])}".rstrip()
+    """As Markdown of at most `room` characters. It is cut between words, to leave no code span open."""
+    markdown = f"\n\n{as_markdown(map(in_airflow_terms, text.splitlines()))}".rstrip()
     if len(markdown) <= room:
         return markdown
     return re.sub(r"\S*\Z", "", markdown[: room - len(_CUT)]) + _CUT if room > 2 * len(_CUT) else ""
@@ -70,7 +71,7 @@ def _task() -> Any:
 
 
 def task_states() -> dict[str, str]:
-    """A mapped task's instances are there as TASK_INDEX."""
+    """The state of each task of this run. An instance of a mapped task has the key TASK_INDEX."""
     own = _task()
     return dict(own.get_task_states(own.dag_id, run_ids=[own.run_id])[own.run_id])
 
@@ -83,6 +84,7 @@ def _latest_outcome(states: dict[str, str]) -> str:
 
 
 def _cause(instance: str) -> str:
+    """Why a task failed, given its key in `task_states`."""
     own = _task()
     name, _, index = (instance, "", "-1") if instance in own.task.dag.task_dict else instance.rpartition("_")
     silent = f"Failed in {name}. If its log gives no cause, it was stopped or it lost its worker."

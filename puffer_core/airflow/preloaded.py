@@ -12,7 +12,7 @@ _MODULES = (
     "puffer_core.operations.ingest",
     "puffer_core.documents.parquet.file",
     "puffer_core.signatures.cpu",
-    "puffer_core.airflow.tasks.approved",
+    "puffer_core.airflow.tasks.approval",
     "puffer_core.airflow.tasks.ingest",
     "puffer_core.airflow.plugin.links",
     "s3fs",

@@ -10,9 +10,9 @@ from airflow.sdk import get_current_context
 
 from puffer_core.airflow.config import load_config
 from puffer_core.airflow.connections import open_corpus
-from puffer_core.airflow.forms import filled_in
+from puffer_core.airflow.forms import keywords_from_form
 from puffer_core.airflow.notes import note_outcome, note_start
-from puffer_core.airflow.wording import for_forms
+from puffer_core.airflow.wording import in_airflow_terms
 from puffer_core.corpus import Corpus
 from puffer_core.execution import scheduled
 from puffer_core.execution.heap import share_heaps
@@ -38,7 +38,7 @@ class Run:
 
     @property
     def id(self) -> str:
-        """Stays the same when tasks are cleared. Airflow's own id alone can be deleted and used again."""
+        """The id that the corpus records. It has the run's time, since Airflow's ids can be used again."""
         return f"{self.dag_run.dag_id}/{self.dag_run.run_id}@{self.dag_run.run_after.isoformat()}"
 
     @functools.cached_property
@@ -50,29 +50,29 @@ class Run:
         return load_scorer(self.config.quality_function)
 
     def keywords(self, kind: type[Any]) -> dict[str, Any]:
-        return filled_in(kind, self.params, self.config)
+        return keywords_from_form(kind, self.params, self.config)
 
     def options(self, kind: type[Options], **fixed: Any) -> Options:
-        """Only signing is sent to workers with a GPU, so nothing else can insist on one."""
+        """From the form and the config file. `gpu` becomes `auto`, since only `sign` runs on GPU workers."""
         keywords = self.keywords(kind) | fixed
         return kind(**keywords | ({"device": "auto"} if keywords.get("device") == "gpu" else {}))
 
     def begin(self) -> None:
-        """For a run's first task: label the run, and fix which commits came before it."""
+        """For a run's first task: start the note, and record which commits came before the run."""
         note_start()
         is_repeat = self.context["ti"].try_number > 1 or self.dag_run.clear_number
         scheduled.begin_run(self.corpus.session(), self.id, self.dag_run.run_after if is_repeat else None)
 
 
-def conclude(lines: Iterable[str]) -> None:
+def record_outcome(lines: Iterable[str]) -> None:
     """Say how the run came out, in the task's log and in the run's note."""
     log_lines(lines := list(lines))
-    note_outcome(map(for_forms, lines))
+    note_outcome(map(in_airflow_terms, lines))
 
 
 def log_lines(lines: Iterable[str]) -> None:
     for line in lines:
-        log.info("%s", for_forms(line))
+        log.info("%s", in_airflow_terms(line))
 
 
 def _logged_progress() -> Progress:

@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import Any, get_args
 
 from puffer_core.airflow.config import Config, Stage
-from puffer_core.airflow.endings import RetryUnlessRefused
+from puffer_core.airflow.errors import RetryUnlessFinal
 
 
 def dag_defaults(config: Config) -> dict[str, Any]:
@@ -13,7 +13,7 @@ def dag_defaults(config: Config) -> dict[str, Any]:
         "retries": config.retries,
         "retry_delay": timedelta(seconds=config.retry_seconds),
         "retry_exponential_backoff": 2.0,
-        "retry_policy": RetryUnlessRefused(),
+        "retry_policy": RetryUnlessFinal(),
         "show_return_value_in_logs": False,
     }
     return {"default_args": for_tasks, "is_paused_upon_creation": False, "tags": {"puffer"}}
@@ -22,6 +22,6 @@ def dag_defaults(config: Config) -> dict[str, Any]:
 def placement(config: Config, stage: str) -> dict[str, Any]:
     """The queue and pool of a stage, where the config file gives it any."""
     tables: dict[str, dict[Any, str]] = {"queue": config.queues, "pool": config.pools}
-    # The stages that weigh a screen's candidates go where the screen goes.
+    # fetch_signatures, verify and decide have no setting of their own, and share that of screen_history.
     name = stage if stage in get_args(Stage) else "screen_history"
     return {argument: table[name] for argument, table in tables.items() if name in table}

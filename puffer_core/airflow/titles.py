@@ -9,7 +9,7 @@ _MOST_NAMED = 5
 
 
 def run_title(dag_id: str, form: Mapping[str, Any]) -> str | None:
-    """None for a DAG that is not PUFFER's. It checks nothing, since a run with a mistake needs one too."""
+    """None for a DAG that is not PUFFER's. It validates nothing, since a bad run needs a title too."""
     match dag_id:
         case "puffer_ingest":
             return f"Ingest {form['release']} into {form['corpus']}"

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-# The engine speaks of the command. Each pattern is followed by what a person does in Airflow instead.
-_FOR_FORMS = {
+# The engine's messages name the command's options. Each pattern maps to what a person does in Airflow.
+_AIRFLOW_TERMS = {
     r"`puffer check`, then `puffer repair`": "the DAG puffer_maintain",
     r"`puffer repair`": "puffer_maintain",
     r"`puffer init` or a first `puffer ingest`": "A first run of puffer_ingest",
@@ -17,20 +17,22 @@ _FOR_FORMS = {
     r"--(inputs-at|abandoned-after)": "“{}”",
 }
 _COLUMNS = re.compile(r"([Pp])ass `--text-column ([^`]*)`")
-_ROW = re.compile(r"^(  .+?) {2,}([\d,]+) +([\d.]+%)$")  # of a table, which needs a terminal's even letters
-_QUOTED = r"(?<!\w)'[^']*'(?!\w)|\"[^\"]*\""  # a user's own text
-_PHRASES = [(re.compile(rf"{_QUOTED}|(?<![^\s(]){old}(?![\w-])"), new) for old, new in _FOR_FORMS.items()]
+_ROW = re.compile(r"^(  .+?) {2,}([\d,]+) +([\d.]+%)$")  # a table's row, aligned for a terminal
+_USERS_TEXT = r"(?<!\w)'[^']*'(?!\w)|\"[^\"]*\"|^Reason: [\s\S]*"  # which is never reworded
+_PHRASES = [
+    (re.compile(rf"{_USERS_TEXT}|(?<![^\s(]){old}(?![\w-])"), new) for old, new in _AIRFLOW_TERMS.items()
+]
 
 _LINK = re.compile(r"([^\s`]*(?:://|www\.|@)[^\s`]*)", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=:]|(?<=\d)[.)](?=\s|$)")
 
 
 def title_of(option: str) -> str:
-    """Of its field in a form."""
+    """The title of an option's field in a form."""
     return re.sub("[-_]", " ", option).capitalize()
 
 
-def for_forms(message: str) -> str:
+def in_airflow_terms(message: str) -> str:
     """With the form's fields and the DAGs in place of the command's options and subcommands."""
 
     def columns(found: re.Match[str]) -> str:
@@ -44,7 +46,7 @@ def for_forms(message: str) -> str:
 
 
 def _reworded(found: re.Match[str], new: str) -> str:
-    if found[0][0] in "'\"":
+    if re.fullmatch(_USERS_TEXT, found[0]):
         return found[0]
     parts = found.groups()
     return new.format(*map(title_of, parts[:1]), *parts[1:])
@@ -56,7 +58,7 @@ def unchanged(reason: str) -> str:
 
 
 def as_markdown(lines: Iterable[str]) -> str:
-    """Paragraphs that wrap, with indented lines as a list. No text in them has any meaning."""
+    """Paragraphs that wrap, with indented lines as a list. All Markdown in the text is escaped."""
     blocks: list[str] = []
     was_item = False
     for line in filter(str.strip, "\n".join(lines).splitlines()):

@@ -13,7 +13,7 @@ from puffer_core.execution.heap import share_heaps
 
 
 def main() -> None:
-    # Imports make objects by the hundred thousand, and none of them is garbage.
+    # Imports make many objects and no garbage, so collecting would only slow the start and the exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     share_heaps()

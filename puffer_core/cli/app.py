@@ -35,6 +35,8 @@ class _OneValueEach(TyperCommand):
 
 
 class App(typer.Typer):
+    """A group of commands, all of which refuse a repeated option."""
+
     def command(self, *args: Any, **settings: Any) -> Callable[[Function], Function]:
         return super().command(*args, cls=_OneValueEach, **settings)
 
@@ -56,16 +58,16 @@ _STORAGE = [
 ]
 
 
-class Shown(NamedTuple):
-    """A command's result, for programs and for people."""
+class CommandResult(NamedTuple):
+    """What a command returns: a report for `--json`, lines for people, and whether it exits with 0."""
 
     report: Report
     lines: Iterable[str]
     ok: bool = True
 
 
-Open = Callable[..., Corpus]  # takes the keywords of `Corpus` that the shared options leave open
-Command = Callable[..., Shown]
+OpenCorpus = Callable[..., Corpus]  # opens the command's corpus; it takes further keywords of `Corpus`
+Command = Callable[..., CommandResult]
 
 
 def _show_version(asked: bool) -> None:
@@ -87,7 +89,7 @@ def command(
 ) -> Callable[[Command], Command]:
     """Register a function as a command with the fields of `options`, and `more`; `arguments` are positional.
 
-    The function is called with an `Open`, and with every option as a keyword.
+    The function is called with an `OpenCorpus`, and with every option as a keyword.
     """
 
     def register(function: Command) -> Command:
@@ -103,10 +105,10 @@ def command(
                         corpus, storage, input_storage_options=inputs, progress=progress, **cache, **settings
                     )
 
-                shown = function(open_corpus, **given)
-            for line in [json.dumps(shown.report.to_dict())] if as_json else map(printable, shown.lines):
+                result = function(open_corpus, **given)
+            for line in [json.dumps(result.report.to_dict())] if as_json else map(printable, result.lines):
                 print(line)
-            raise typer.Exit(0 if shown.ok else 1)
+            raise typer.Exit(0 if result.ok else 1)
 
         location = Option(
             "corpus", str, MISSING, "The corpus: a folder, or an fsspec URL such as s3://bucket/web."
@@ -163,6 +165,7 @@ def _parameter(option: Option, is_argument: bool) -> inspect.Parameter:
 
 
 def _settings(pairs: list[str] | None) -> dict[str, Any] | None:
+    """Storage options from KEY=VALUE pairs. A value that is valid JSON is parsed."""
     settings = {}
     for pair in pairs or ():
         key, equals, value = pair.partition("=")

@@ -4,7 +4,7 @@ from dataclasses import MISSING
 from typing import Any
 
 from puffer_core import summaries
-from puffer_core.cli.app import Open, Shown, app, command
+from puffer_core.cli.app import CommandResult, OpenCorpus, app, command
 from puffer_core.cli.runners import RUNNER, choosing_runner
 from puffer_core.cli.status import status_lines
 from puffer_core.cli.terminal import printable, table
@@ -53,6 +53,8 @@ _OUTPUT = Option("output", str, None, "With --dry-run: a new folder for the remo
 
 
 class Created(Report, frozen=True, kw_only=True):
+    """What `puffer init --json` prints."""
+
     corpus: str
     created: bool
     rule: Rule
@@ -64,8 +66,8 @@ class Created(Report, frozen=True, kw_only=True):
 
 @command(more=[*_RULE, *_SETTINGS])
 def init(
-    open_corpus: Open, keep_removed: bool, newest_wins: bool, fanout: int | None, **rule_options: Any
-) -> Shown:
+    open_corpus: OpenCorpus, keep_removed: bool, newest_wins: bool, fanout: int | None, **rule_options: Any
+) -> CommandResult:
     """Create a corpus and fix its rule. Without this, a first ingest creates one with the default rule."""
     given = {name: value for name, value in rule_options.items() if value is not None}
     for name, kind in (("verify", float), ("bucket_limit", int)):
@@ -95,11 +97,11 @@ def init(
         fanout=now.fanout,
         match_chance=chances,
     )
-    return Shown(report, lines)
+    return CommandResult(report, lines)
 
 
 @command(IngestOptions, ["inputs"], [_SCORER, RUNNER, _OUTPUT])
-def ingest(open_corpus: Open, quality_function: str | None, **options: Any) -> Shown:
+def ingest(open_corpus: OpenCorpus, quality_function: str | None, **options: Any) -> CommandResult:
     """Deduplicate a release and publish it. It is checked against itself and all before it."""
     corpus, scorer = open_corpus(), load_scorer(quality_function)
 
@@ -113,48 +115,48 @@ def ingest(open_corpus: Open, quality_function: str | None, **options: Any) -> S
     with choosing_runner(options, None if is_one_process else input_sizes) as given:
         report = corpus.ingest(**given, quality_function=scorer)
     written = [f"The removal list and a report are in {options['output']}."] * bool(options["output"])
-    return Shown(report, [*summaries.ingest_lines(report, options["restore"]), *written])
+    return CommandResult(report, [*summaries.ingest_lines(report, options["restore"]), *written])
 
 
 @command(WithdrawOptions, ["release"], [RUNNER])
-def withdraw(open_corpus: Open, **options: Any) -> Shown:
+def withdraw(open_corpus: OpenCorpus, **options: Any) -> CommandResult:
     """Take releases out as if they had never come. What later releases lost to them comes back."""
     with choosing_runner(options) as given:
         report = open_corpus().withdraw(**given)
-    return Shown(
+    return CommandResult(
         report, summaries.withdraw_lines(report, options["block"], options["unblock"], options["restore"])
     )
 
 
 @command(ReorderOptions, ["release"], [RUNNER])
-def reorder(open_corpus: Open, **options: Any) -> Shown:
+def reorder(open_corpus: OpenCorpus, **options: Any) -> CommandResult:
     """Give releases another priority. The corpus becomes as if they had come with it."""
     with choosing_runner(options) as given:
         report = open_corpus().reorder(**given)
-    return Shown(report, summaries.reorder_lines(report, options["restore"]))
+    return CommandResult(report, summaries.reorder_lines(report, options["restore"]))
 
 
 @command(ExcludeOptions, more=[RUNNER])
-def exclude(open_corpus: Open, **options: Any) -> Shown:
+def exclude(open_corpus: OpenCorpus, **options: Any) -> CommandResult:
     """Hold rows out for a takedown, an opt-out or a benchmark. It holds for past and future releases."""
     with choosing_runner(options) as given:
         report = open_corpus().exclude(**given)
-    return Shown(report, summaries.exclude_lines(report))
+    return CommandResult(report, summaries.exclude_lines(report))
 
 
 @command(LiftOptions, ["name"], [RUNNER])
-def lift(open_corpus: Open, **options: Any) -> Shown:
+def lift(open_corpus: OpenCorpus, **options: Any) -> CommandResult:
     """End an exclusion. The rows that nothing else holds out come back."""
     with choosing_runner(options) as given:
         report = open_corpus().lift(**given)
-    return Shown(report, summaries.lift_lines(report, options["restore"]))
+    return CommandResult(report, summaries.lift_lines(report, options["restore"]))
 
 
 @command(more=[Option("history", bool, False, "List every release and every commit, not only the latest.")])
-def status(open_corpus: Open, history: bool) -> Shown:
+def status(open_corpus: OpenCorpus, history: bool) -> CommandResult:
     """Show the releases, what is owed, and the history of commits."""
     report = open_corpus().status(full_history=history)
-    return Shown(report, status_lines(report, history))
+    return CommandResult(report, status_lines(report, history))
 
 
 @command(
@@ -164,41 +166,41 @@ def status(open_corpus: Open, history: bool) -> Shown:
         Option("undo", bool, False, "Let it be merged again."),
     ],
 )
-def protect(open_corpus: Open, release: str, undo: bool) -> Shown:
+def protect(open_corpus: OpenCorpus, release: str, undo: bool) -> CommandResult:
     """Keep a release's segment out of compaction. Withdrawing it then stays cheap."""
     corpus = open_corpus()
     (corpus.unprotect if undo else corpus.protect)(release)
-    return Shown(corpus.status(), [f"{release} is {'no longer ' if undo else ''}protected."])
+    return CommandResult(corpus.status(), [f"{release} is {'no longer ' if undo else ''}protected."])
 
 
 @command(CompactOptions, more=[RUNNER])
-def compact(open_corpus: Open, **options: Any) -> Shown:
+def compact(open_corpus: OpenCorpus, **options: Any) -> CommandResult:
     """Merge the segments of every full tier. Ingest and withdraw do this themselves."""
     with choosing_runner(options) as given:
         report = open_corpus().compact(**given)
-    return Shown(report, summaries.compact_lines(report))
+    return CommandResult(report, summaries.compact_lines(report))
 
 
 @command()
-def check(open_corpus: Open) -> Shown:
+def check(open_corpus: OpenCorpus) -> CommandResult:
     """Verify every checksum. Manifest, segments, removals and published files must also agree."""
     report = open_corpus().check()
-    return Shown(report, summaries.check_lines(report), report.ok)
+    return CommandResult(report, summaries.check_lines(report), report.ok)
 
 
 @command(RepairOptions, more=[_SCORER])
-def repair(open_corpus: Open, quality_function: str | None, **options: Any) -> Shown:
+def repair(open_corpus: OpenCorpus, quality_function: str | None, **options: Any) -> CommandResult:
     """Finish whatever is unfinished, and rebuild whatever is damaged."""
     scorer = load_scorer(quality_function)
     report = open_corpus().repair(**options, quality_function=scorer)
-    return Shown(report, summaries.repair_lines(report), report.ok)
+    return CommandResult(report, summaries.repair_lines(report), report.ok)
 
 
 @command(GcOptions)
-def gc(open_corpus: Open, **options: Any) -> Shown:
+def gc(open_corpus: OpenCorpus, **options: Any) -> CommandResult:
     """Free superseded and abandoned objects. All that is left of withdrawn releases goes too."""
     report = open_corpus().gc(**options)
-    return Shown(report, summaries.gc_lines(report))
+    return CommandResult(report, summaries.gc_lines(report))
 
 
 def _number_or_none(name: str, text: str, kind: type[float] | type[int]) -> float | None:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from puffer_core.cli.app import Open, Shown, command
+from puffer_core.cli.app import CommandResult, OpenCorpus, command
 from puffer_core.options import ExplainOptions, Option, ReportOptions
 from puffer_core.reports.results import CorpusReport, Diff, Document, Explanation, Match, Trace
 from puffer_core.reports.wording import fate_of, no_match, percent, similarity
@@ -18,28 +18,28 @@ _OUTPUT = Option(
 
 
 @command(ExplainOptions)
-def explain(open_corpus: Open, text: str | None, **options: Any) -> Shown:
+def explain(open_corpus: OpenCorpus, text: str | None, **options: Any) -> CommandResult:
     """Show why a document was kept or removed, or what matches a text. `--text -` reads stdin."""
     if text == "-":
         text = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
     found = open_corpus().explain(**options, text=text)
-    return Shown(found, _explanation_lines(found))
+    return CommandResult(found, _explanation_lines(found))
 
 
 @command(ReportOptions, more=[_OUTPUT])
-def report(open_corpus: Open, output: str | None, json: bool, **options: Any) -> Shown:
+def report(open_corpus: OpenCorpus, output: str | None, json: bool, **options: Any) -> CommandResult:
     """Write what was removed and why as one HTML file."""
     output = output or (None if json else DEFAULT_OUTPUT)
     made = open_corpus().report(**options, output=output)
-    return Shown(made, [*_report_lines(made), f"Wrote {output}."])
+    return CommandResult(made, [*_report_lines(made), f"Wrote {output}."])
 
 
 def _report_lines(report: CorpusReport) -> Iterator[str]:
     overview, values = report.overview, report.audit.similarities
-    removed = overview.removed_internal + overview.removed_historical
-    share = percent(removed, overview.documents)
-    yield f"Removed {removed:,} of {counted(overview.documents, 'document')} ({share})."
-    yield f"Removals whose witness was itself removed: {report.audit.chained:,}."
+    share = percent(overview.removed, overview.documents)
+    yield f"Removed {overview.removed:,} of {counted(overview.documents, 'document')} ({share})."
+    if overview.rule.chains:
+        yield f"Removals whose witness was itself removed: {report.audit.chained:,}."
     if (lowest := report.audit.lowest_estimate) is not None:
         yield f"Lowest similarity of all removals, as their signatures estimate it: {percent(lowest)}."
     if values:

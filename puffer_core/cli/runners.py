@@ -21,7 +21,7 @@ RUNNER = Option(
 def choosing_runner(
     options: dict[str, Any], input_sizes: Callable[[], list[int]] | None = None
 ) -> Iterator[dict[str, Any]]:
-    """A command's options, with the runner in place of its name. Processes share out the memory."""
+    """Starts the runner that `options` name, and yields them with it. Processes divide the memory."""
     name, memory, cores = options["runner"], parse_size(options["memory"]), usable_cores()
     processes = processes_for(memory, cores)
     if name == "auto" and processes > 1:

@@ -12,11 +12,12 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff
 
 
 def printable(text: str) -> str:
+    """With escapes in place of the characters that could control a terminal."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str | int]]) -> list[str]:
-    """Numbers go to the right."""
+    """Lines of aligned columns, with numbers to the right."""
     cells = [header, *([f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     sides = [">" if isinstance(cell, int) else "<" for cell in (rows[0] if rows else header)]

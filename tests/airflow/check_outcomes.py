@@ -151,6 +151,18 @@ def test_rows_that_were_not_restored_are_owed_until_maintenance_announces_them(s
     assert_matches_oracle(scene.corpus, [scene.b])
 
 
+def test_a_second_try_of_repair_announces_what_the_first_one_wrote(scene):
+    scene.corpus.withdraw("a", restore=False)
+    run = scene.trigger("maintain")
+    assert run.wait() == "success"
+
+    clear(run, "withdrawn.repair")
+
+    assert run.wait() == "success"
+    assert run.result("withdrawn.repair")["repaired"] == []
+    assert [event["changed_releases"] for event in scene.airflow.events(run)] == [["b"], ["b"]]
+
+
 def test_maintenance_that_leaves_a_problem_fails_and_names_it(scene):
     Path(scene.corpus.url, "data/b/x/y.parquet").write_bytes(b"damaged")
     (scene.b.folder / "x/y.parquet").unlink()

@@ -26,7 +26,7 @@ def test_text_column_is_a_name_or_a_list_in_the_form_and_the_config_file(
     config = load_config(path)
     params = {"release": "r", "text_column": forms.form(config, IngestOptions)["text_column"].resolve(given)}
 
-    options = IngestOptions(**forms.filled_in(IngestOptions, params, config.corpus("web")))
+    options = IngestOptions(**forms.keywords_from_form(IngestOptions, params, config.corpus("web")))
 
     assert Columns.from_options(options).text == wanted
 

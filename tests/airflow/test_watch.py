@@ -12,7 +12,7 @@ def runs():
 
 
 @pytest.fixture
-def look(own_home, tmp_path, monkeypatch, runs):
+def look(own_home, tmp_path, runs):
     from puffer_core.airflow import watch
 
     corpora = {}
@@ -21,11 +21,15 @@ def look(own_home, tmp_path, monkeypatch, runs):
         for release in ("r2", "r1"):
             (tmp_path / f"{name}-landing" / release).mkdir(parents=True)
             (tmp_path / f"{name}-landing" / release / "_SUCCESS").touch()
-    monkeypatch.setattr(watch, "_count_runs", runs.get)
-    monkeypatch.setattr(
-        watch, "_is_ingesting", lambda name: any(r.startswith(name) and runs[r] == "running" for r in runs)
-    )
-    trigger = watch.LandingTrigger()
+
+    class KnownRuns(watch.IngestRuns):
+        def exists(self, run_id, states=None):
+            return run_id in runs
+
+        def is_ingesting(self, corpus):
+            return any(run_id.startswith(corpus) and state == "running" for run_id, state in runs.items())
+
+    trigger = watch.LandingTrigger(KnownRuns())
 
     def start_next():
         event = trigger.look(Config(corpora=corpora, poll_seconds=0))

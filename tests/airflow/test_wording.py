@@ -11,7 +11,9 @@ from markdown_it import MarkdownIt
 
 import puffer_core
 from puffer_core.airflow.landing import Arrival, fingerprint_in
-from puffer_core.airflow.wording import as_markdown, for_forms
+from puffer_core.airflow.wording import as_markdown, in_airflow_terms
+from puffer_core.results import GcReport
+from puffer_core.summaries import gc_lines
 
 PACKAGE = Path(puffer_core.__file__).parent
 PLAIN = {"paragraph", "bullet_list", "list_item", "inline", "text", "code_inline"}
@@ -57,6 +59,15 @@ def test_a_note_fits_and_keeps_its_title_and_its_failure(own_home, word, outcome
     assert kinds(note) <= PLAIN | {"strong"}
 
 
+def test_a_note_speaks_of_the_forms_fields(own_home):
+    notes = pytest.importorskip("puffer_core.airflow.notes")
+    report = GcReport(manifest_version=1, dry_run=False, objects=0, bytes=0, running_jobs=1)
+
+    note = notes.note_text("Maintain web", " ".join(gc_lines(report)), "Failed. Run `puffer repair`.")
+
+    assert note.endswith("(see “Abandoned after”).\n\nFailed. Run puffer_maintain.")
+
+
 def test_no_message_that_a_task_can_give_names_an_option_of_the_command():
     folders = ("catalog", "documents", "exclusions", "execution", "operations", "stages", "storage")
     files = [PACKAGE / "summaries.py", PACKAGE / "signatures/gpu/__init__.py"]
@@ -69,7 +80,7 @@ def test_no_message_that_a_task_can_give_names_an_option_of_the_command():
         messages += [text for text in strings if isinstance(text, str) and re.search(r"\s\S*--[a-z]", text)]
 
     assert len(messages) > 10
-    assert [text for text in map(for_forms, messages) if "--" in text] == []
+    assert [text for text in map(in_airflow_terms, messages) if "--" in text] == []
 
 
 @pytest.mark.parametrize(
@@ -80,13 +91,14 @@ def test_no_message_that_a_task_can_give_names_an_option_of_the_command():
             "Name 'a --no-x b' is taken, so turn on “Replace”.",
         ),
         ("It's gone (see --inputs-at and --no-restore):", "It's gone (see “Inputs at” and “Restore” off):"),
+        ("Reason: we had to pass --no-verify", "Reason: we had to pass --no-verify"),
         ("  kept, or so            1,400   70.0%", "  kept, or so: 1,400 (70.0%)"),
         ("Set it aside with --bad-rows quarantine.", "Set it aside with “Bad rows” set to quarantine."),
         ("For text, pass `--text-column a --text-column b`.", "For text, set “Text column” to a and b."),
     ],
 )
 def test_options_become_fields_and_a_users_own_text_stays(message, shown):
-    assert for_forms(message) == shown
+    assert in_airflow_terms(message) == shown
 
 
 def test_a_fingerprint_holds_only_for_the_run_that_the_watcher_named():

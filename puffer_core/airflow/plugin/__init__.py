@@ -8,6 +8,8 @@ PREFIX = "puffer"
 
 
 class _LazyApp:
+    """Imports the pages at their first request."""
+
     async def __call__(self, *request: Any) -> None:
         from puffer_core.airflow.plugin.app import app
 
@@ -15,6 +17,8 @@ class _LazyApp:
 
 
 class PufferPlugin(AirflowPlugin):
+    """Serves the pages from the API server, and adds Corpus to the sidebar."""
+
     name = "puffer"
     fastapi_apps = [{"name": "PUFFER", "app": _LazyApp(), "url_prefix": f"/{PREFIX}"}]  # noqa: RUF012
     external_views = [  # noqa: RUF012

@@ -14,6 +14,7 @@ from puffer_core.airflow.config import load_config
 from puffer_core.airflow.connections import open_corpus
 from puffer_core.airflow.plugin import pages
 from puffer_core.airflow.plugin.links import Links
+from puffer_core.airflow.wording import in_airflow_terms
 from puffer_core.corpus import Corpus
 from puffer_core.errors import UsageError
 from puffer_core.options import ReportOptions, WithdrawOptions, options_of
@@ -39,7 +40,7 @@ app = FastAPI(
     dependencies=[Depends(requires_access_dag("GET", param_dag_id=INGEST_DAG))],
     exception_handlers=pages.ERROR_PAGES,
 )
-_worked_out = MemoryCache[Any](32)
+_cache = MemoryCache[Any](32)
 
 
 def _may_withdraw(request: Request, user: GetUserDep) -> bool:
@@ -51,7 +52,7 @@ def _may_withdraw(request: Request, user: GetUserDep) -> bool:
 
 
 async def _posted_text(request: Request) -> str | None:
-    """None if it is too long. All of it is received even so, or a browser would show no answer."""
+    """The form's text, or None if it is too long. It is read to the end, or a browser shows no answer."""
     body = bytearray()
     async for piece in request.stream():
         body += piece if len(body) <= MOST_TEXT_BYTES else b""
@@ -99,7 +100,7 @@ def clusters_page(corpus: str, page: int = 1) -> Response:
 
     def gather(ledger: "Ledger") -> dict[str, Any]:
         commits = ledger.commits_of(None)
-        groups = _once_a_commit(
+        groups = _cached_per_commit(
             ledger, ("clusters",), lambda: Clusters(ledger, commits).largest(MOST_CLUSTERS + 1)
         )
         paging, clusters = review.clusters_page(ledger, groups[:MOST_CLUSTERS], page, READ_SECONDS)
@@ -165,7 +166,7 @@ def _open(name: str) -> Corpus:
 
 
 def _default_corpus() -> str:
-    """That of a run whose conf names none."""
+    """The corpus of a run whose conf names none."""
     return next(iter(load_config().corpora))
 
 
@@ -194,10 +195,10 @@ def _from_ledger(template: str, corpus: str, gather: Callable[["Ledger"], dict[s
     )
 
 
-def _once_a_commit(ledger: "Ledger", what: tuple[object, ...], work_out: Callable[[], Result]) -> Result:
-    """Kept for one commit only, so that a withdrawal or an erasure takes effect at once."""
+def _cached_per_commit(ledger: "Ledger", what: tuple[object, ...], compute: Callable[[], Result]) -> Result:
+    """Caches a result until the next commit, so that a withdrawal or an erasure takes effect at once."""
     key = repr((ledger.session.address.url, ledger.head.commits[-1].id, what))
-    result: Result = _worked_out.get(key, 1, work_out)
+    result: Result = _cache.get(key, 1, compute)
     return result
 
 
@@ -207,7 +208,7 @@ def _audited(ledger: "Ledger", release: str | None) -> dict[str, Any]:
     options = ReportOptions(release=release, read_seconds=READ_SECONDS)
     return {
         "overview": overview(ledger.session, ledger.head, release, full_history=False),
-        "audit": _once_a_commit(ledger, ("audit", release), lambda: audit(ledger, options)),
+        "audit": _cached_per_commit(ledger, ("audit", release), lambda: audit(ledger, options)),
     }
 
 
@@ -216,7 +217,7 @@ def _explained(corpus: str, asked: dict[str, Any]) -> Response:
     try:
         return _explain_page(corpus, asked, opened.explain(**asked, whole=True) if asked else None)
     except UsageError as error:
-        return _explain_page(corpus, asked, status=404, mistake=str(error))
+        return _explain_page(corpus, asked, status=404, mistake=in_airflow_terms(str(error)))
 
 
 def _explain_page(

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Links(NamedTuple):
-    """Names go in the query, where no proxy or router reads a meaning into them."""
+    """Builds the addresses of one corpus's pages. Names go in the query, which no proxy rewrites."""
 
     corpus: str = ""
 
@@ -28,7 +28,7 @@ class Links(NamedTuple):
         return self.airflow(f"plugin/{PREFIX}")
 
     def login(self, path: str, query: str) -> str:
-        """It leads on to the page at `path`, inside Airflow."""
+        """Airflow's login, which then leads to the page at `path`, inside Airflow."""
         page = self.home() + quote(path.partition(f"/{PREFIX}/")[2]) + (f"?{query}" if query else "")
         return self.airflow(f"api/v2/auth/login?{urlencode({'next': self.frame() + page})}")
 
@@ -50,6 +50,8 @@ class Links(NamedTuple):
 
 
 class ReleaseLink(BaseOperatorLink):
+    """The button on a task's page that opens its release."""
+
     name = "Release in the corpus"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
@@ -62,7 +64,7 @@ class ReleaseLink(BaseOperatorLink):
 
 
 def link_to_release(dag: DAG) -> None:
-    """From each task that does not fan out. A link costs its task one more call to the API."""
+    """Adds the link to each task that is not mapped. A link costs its task one more call to the API."""
     for task in dag.tasks:
         if not task.is_mapped:
             task.operator_extra_links = (*task.operator_extra_links, ReleaseLink())

@@ -1,4 +1,4 @@
-"""Makes responses of templates, and of whatever goes wrong."""
+"""Turns templates and errors into HTML responses."""
 
 import secrets
 from typing import Any
@@ -9,6 +9,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse, Response
 from starlette.exceptions import HTTPException
 
 from puffer_core.airflow.plugin.links import Links
+from puffer_core.airflow.wording import in_airflow_terms
 from puffer_core.errors import PufferError, UsageError
 from puffer_core.reports.html import POLICY, render
 
@@ -34,7 +35,9 @@ def page(template: str, corpus: str, status: int = 200, **values: Any) -> Respon
 
 def _show_error(request: Request, error: Exception) -> Response:
     status = 404 if isinstance(error, UsageError) else 500
-    return page("message", request.path_params.get("corpus", ""), status, message=str(error))
+    return page(
+        "message", request.path_params.get("corpus", ""), status, message=in_airflow_terms(str(error))
+    )
 
 
 def _show_mistake(request: Request, error: RequestValidationError) -> Response:

@@ -8,30 +8,32 @@ from airflow.providers.standard.version_compat import AIRFLOW_V_3_4_PLUS
 from airflow.sdk.execution_time import task_runner
 from airflow.sdk.execution_time.comms import CreateHITLDetailPayload
 
-from puffer_core.airflow.endings import failure
+from puffer_core.airflow.errors import failure
 from puffer_core.airflow.notes import note_outcome
 from puffer_core.airflow.runs import log, log_lines
 from puffer_core.airflow.tasks.stages import Json
-from puffer_core.airflow.wording import as_markdown, for_forms
+from puffer_core.airflow.wording import as_markdown, in_airflow_terms
 
 APPROVE, REJECT = "Approve", "Reject"
 _SHOWN = "shown"  # the key of an XCom
 
 
 class Question(BaseException):
-    """Like Airflow's own signals, it is no error."""
+    """Raised to ask a person. It is no `Exception`, so that nothing treats it as a failure."""
 
     def __init__(self, subject: str, lines: list[str], shown: Json) -> None:
         self.subject, self.lines, self.shown = subject, lines, shown
 
 
 class Answer(NamedTuple):
+    """A person's reply to a `Question`."""
+
     is_yes: bool
     by: str
     shown: Json  # the report that the question was about
 
 
-class Asking(HITLOperator):
+class AskingOperator(HITLOperator):
     """Calls `function`. If that raises a `Question`, it is called again later with the `answer`."""
 
     template_fields = ("arguments",)
@@ -55,7 +57,7 @@ class Asking(HITLOperator):
         try:
             return self.function(answer=answer, **self.arguments)
         except Question as question:
-            self.subject, self.body = question.subject, as_markdown(map(for_forms, question.lines))
+            self.subject, self.body = question.subject, as_markdown(map(in_airflow_terms, question.lines))
             if not (AIRFLOW_V_3_4_PLUS or self._can_show_question(context)):
                 raise failure(
                     "This needs a new approval, and Airflow 3.3 would show the task's earlier question. "

@@ -6,9 +6,9 @@ from airflow.sdk import task
 from airflow.sdk.exceptions import AirflowSkipException
 
 from puffer_core.airflow.config import Config
-from puffer_core.airflow.endings import explained
+from puffer_core.airflow.errors import handles_errors
 from puffer_core.airflow.runs import Run, log
-from puffer_core.airflow.tasks.stages import Json, Share, hand_on, stage_tasks, ticket_from
+from puffer_core.airflow.tasks.stages import Json, Share, push_plan, stage_tasks, ticket_from
 from puffer_core.execution import scheduled
 from puffer_core.execution.budget import Budget
 from puffer_core.operations.compact import Compact
@@ -24,18 +24,18 @@ def compaction(config: Config, corpus: str | None = None) -> tuple[Any, Any]:
 
 
 @task(multiple_outputs=False)
-@explained
+@handles_errors
 def plan_compaction(corpus: str | None) -> list[Share]:
     run = Run(corpus)
     is_possible = not run.params.get("dry_run") and run.corpus.exists()
     ticket = scheduled.plan(_compact(run), run.config.min_tasks) if is_possible else None
     if not ticket or not ticket.attempt:
         raise AirflowSkipException("No tier is full.")
-    return hand_on(ticket, "commit_compaction")
+    return push_plan(ticket, "commit_compaction")
 
 
 @task
-@explained
+@handles_errors
 def commit_compaction(ticket: Json, corpus: str | None = None) -> int:
     compact = _compact(Run(corpus))
     merges = scheduled.commit(compact, ticket_from(ticket))

@@ -1,4 +1,4 @@
-"""The tasks of an ingest that do not fan out."""
+"""The tasks of an ingest before and after its stages."""
 
 from typing import TYPE_CHECKING
 
@@ -7,11 +7,11 @@ from airflow.sdk import task
 from msgspec.structs import replace
 
 from puffer_core import summaries
-from puffer_core.airflow.endings import explained
+from puffer_core.airflow.errors import handles_errors
 from puffer_core.airflow.landing import fingerprint_in, require_as_seen
-from puffer_core.airflow.runs import Run, conclude, log
-from puffer_core.airflow.tasks.aftermath import skip_needless_aftermath
-from puffer_core.airflow.tasks.stages import Json, Share, hand_on, ticket_from
+from puffer_core.airflow.runs import Run, log, record_outcome
+from puffer_core.airflow.tasks.follow_up import skip_needless_follow_up
+from puffer_core.airflow.tasks.stages import Json, Share, push_plan, ticket_from
 from puffer_core.airflow.wording import unchanged
 from puffer_core.documents.discover import WILDCARD
 from puffer_core.errors import InputError, SupersededError
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @task(multiple_outputs=False)
-@explained
+@handles_errors
 def plan() -> list[Share]:
     """Pins the input files, and sizes the stages."""
     run = Run()
@@ -41,7 +41,7 @@ def plan() -> list[Share]:
     ticket, head = scheduled.plan(ingest, run.config.min_tasks), ingest.session.log.find_head()
     sizes = [file.source.size for file in ingest.listing.files]
     files = summaries.counted(len(sizes), "file")
-    log.info("%s: %s, %.1f MB. Tasks: %s", release, files, sum(sizes) / 1e6, ticket.tasks)
+    log.info("%s: %s, %s. Tasks: %s", release, files, summaries.megabytes(sum(sizes)), ticket.tasks)
     about = {
         "rule": msgspec.to_builtins(head.settings.rule) if head else None,
         "release": release,
@@ -52,11 +52,11 @@ def plan() -> list[Share]:
         "needs_gpu": run.keywords(IngestOptions).get("device") == "gpu",
         "code_version": __version__,
     }
-    return hand_on(ticket, "commit", about)
+    return push_plan(ticket, "commit", about)
 
 
 @task(multiple_outputs=False)
-@explained
+@handles_errors
 def commit(ticket: Json) -> Json:
     """Adds the release to the manifest. In a small run it first does the stages that were skipped."""
     ingest = _ingest(Run())
@@ -67,7 +67,7 @@ def commit(ticket: Json) -> Json:
 
 
 @task(multiple_outputs=False)
-@explained
+@handles_errors
 def publish(ticket: Json, committed: Json) -> Json:
     """Moves the kept rows into place. Its XCom is the run's report."""
     ingest, report = _ingest(run := Run()), msgspec.convert(committed, IngestReport)
@@ -82,12 +82,16 @@ def publish(ticket: Json, committed: Json) -> Json:
             raise SupersededError(
                 f"Release {report.release!r} was withdrawn or replaced after this run committed it."
             )
-        kept = {"restoration": report.restoration, "displaced": report.displaced, "created": report.created}
+        from_commit = {
+            "restoration": report.restoration,
+            "displaced": report.displaced,
+            "created": report.created,
+        }
         current = ingest_report(session, head, release, report.outcome)
-        report = replace(current, **kept, traffic=report.traffic.plus(session.traffic))
+        report = replace(current, **from_commit, traffic=report.traffic.plus(session.traffic))
     lines = list(summaries.ingest_lines(report, ingest.restore))
-    conclude([unchanged(lines[0]), *lines[1:]] if report.outcome in ("unchanged", "dry_run") else lines)
-    skip_needless_aftermath(run)
+    record_outcome([unchanged(lines[0]), *lines[1:]] if report.outcome in ("unchanged", "dry_run") else lines)
+    skip_needless_follow_up(run)
     return report.to_dict()
 
 

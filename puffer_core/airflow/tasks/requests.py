@@ -29,7 +29,9 @@ _TAKEN = {
 _FIGURES = _TAKEN | {"restored": "documents that come back"}
 
 
-class Request(NamedTuple):
+class ChangeRequest(NamedTuple):
+    """The change that this run's form asks for: its operation, and how to describe its report."""
+
     run: Run
     operation_type: Callable[..., Operation[Any]]
     options_type: type[Any]
@@ -37,7 +39,7 @@ class Request(NamedTuple):
     lines: Callable[[Any], Iterable[str]]
 
     @classmethod
-    def of(cls, action: Action) -> "Request":
+    def of(cls, action: Action) -> "ChangeRequest":
         form = (run := Run()).params
         if action == "reorder":
             lines = partial(summaries.reorder_lines, restore=form["restore"])
@@ -63,7 +65,7 @@ class Request(NamedTuple):
         return msgspec.convert(plain, self.report_type)
 
     def proposal(self, report: Any) -> Iterator[str]:
-        """What the change would do, for a person who is to approve it. It is no dry run to them."""
+        """What the change would do, for a person who is to approve it. It does not say “dry run”."""
         if isinstance(report, WithdrawReport):
             yield f"This deletes {summaries.deleted_files(report)}, of {report.release}."
         _, *effects = self.lines(replace(report, outcome="dry_run"))

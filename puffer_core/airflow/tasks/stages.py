@@ -8,7 +8,7 @@ from airflow.sdk import TriggerRule, chain, get_current_context, task
 from msgspec.structs import replace
 
 from puffer_core.airflow.config import Config
-from puffer_core.airflow.endings import explained, skip_tasks
+from puffer_core.airflow.errors import handles_errors, skip_tasks
 from puffer_core.airflow.runs import Run, log
 from puffer_core.airflow.scheduling import placement
 from puffer_core.execution import scheduled
@@ -16,6 +16,7 @@ from puffer_core.execution.job import Step
 from puffer_core.execution.scheduled import Ticket
 from puffer_core.rule import Rule
 from puffer_core.signatures import open_signer
+from puffer_core.summaries import megabytes
 
 Json = dict[str, Any]
 Share = tuple[int, int]  # a task's number, and how many tasks its stage has
@@ -27,8 +28,9 @@ MOST_DIGESTS = 100  # in a task's XCom; the release's record has them all
 def stage_tasks(
     config: Config, pipeline: Sequence[Step], planned: Any, commit: Any, placed_as: str = "", **given: Any
 ) -> Any:
-    """The tasks from a plan that ends in `hand_on` to `commit`, which is given the ticket and `given`.
+    """Adds a task for each stage of `pipeline`, and returns the `commit` task that follows them.
 
+    `planned` is the output of a task that returns `push_plan(...)`. `commit` gets the ticket and `given`.
     With `placed_as`, all stages take that entry of the config's queues and pools.
     """
     ticket, shares, tasks = planned[TICKET], {pipeline[0].cut: planned}, []
@@ -56,10 +58,10 @@ def stage_tasks(
     return committed
 
 
-def hand_on(ticket: Ticket, committer: str, about: Json | None = None) -> list[Share]:
-    """Ends a plan: passes the ticket on, and returns the shares of the first stage.
+def push_plan(ticket: Ticket, committer: str, about: Json | None = None) -> list[Share]:
+    """Pushes the ticket and `about` as an XCom, and returns the shares of the first stage.
 
-    Starting a task costs more than a stage of a small run does. So the task `committer` runs those stages
+    In a small run, starting a task costs more than its stage does. So the task `committer` runs the stages
     itself, unless one has another queue or pool. Signing always has a task, since it may need a GPU.
     """
     context: Any = get_current_context()
@@ -77,7 +79,7 @@ def hand_on(ticket: Ticket, committer: str, about: Json | None = None) -> list[S
 
 @task
 def split(ticket: Json, stage: str) -> list[Share]:
-    """Airflow maps only over a whole return value, so the plan's own can serve only one way of cutting."""
+    """The shares of a later stage. Airflow maps only over a return value, and a task has only one."""
     return _shares(ticket["tasks"][stage])
 
 
@@ -89,8 +91,9 @@ def ticket_from(plain: Json) -> Ticket:
     return msgspec.convert(plain, Ticket)
 
 
-@explained
+@handles_errors
 def _run_share(pipeline: list[str], stage: str, ticket: Json, corpus: str | None, share: Share) -> Json:
+    """The body of every stage's task."""
     from puffer_core.stages.jobs import job_type_of
 
     run, (number, count), signs = Run(corpus), share, stage == "sign"
@@ -101,8 +104,8 @@ def _run_share(pipeline: list[str], stage: str, ticket: Json, corpus: str | None
     files = [file for signed in outputs for file in signed.files] if signs else []
     documents, device = sum(file.rows for file in files), outputs[0].device if signs and outputs else None
     signed = f" {documents:,} documents signed on {device}." if device else ""
-    read, written = session.traffic.bytes_read / 1e6, session.traffic.bytes_written / 1e6
-    done = f"shards done: {len(outputs)}.{signed} Corpus: {read:,.1f} MB read, {written:,.1f} MB written."
+    read, written = megabytes(session.traffic.bytes_read), megabytes(session.traffic.bytes_written)
+    done = f"shards done: {len(outputs)}.{signed} Corpus: {read} read, {written} written."
     log.info("%s, task %d of %d: %s", stage, number + 1, count, done if outputs else "nothing is left to do.")
     return {
         "stage": stage,

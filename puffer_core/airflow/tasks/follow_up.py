@@ -8,7 +8,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from puffer_core.airflow.assets import asset_at, corpus_asset
 from puffer_core.airflow.config import Config
-from puffer_core.airflow.endings import explained, skip_tasks
+from puffer_core.airflow.errors import handles_errors, skip_tasks
 from puffer_core.airflow.runs import Run
 from puffer_core.airflow.tasks.compaction import compaction
 from puffer_core.airflow.tasks.failures import explain_failure
@@ -16,14 +16,15 @@ from puffer_core.airflow.tasks.stages import Json
 from puffer_core.catalog.manifest import Commit
 from puffer_core.index.tiers import due_merges
 
-_NOT_PROVENANCE = {"skipped", "quarantine_files", "missing_inputs", "seconds", "traffic", "merges"}
-_NOT_PROVENANCE |= {"inputs_holding_text", "contamination", "receipt"}
+# Fields of a report that are too long or too incidental for an event.
+_NOT_IN_EVENTS = {"skipped", "quarantine_files", "missing_inputs", "seconds", "traffic", "merges"}
+_NOT_IN_EVENTS |= {"inputs_holding_text", "contamination", "receipt"}
 _COMPACTION = ["plan_compaction", "compact", "commit_compaction"]
 
 
-def aftermath(config: Config, report: Any) -> None:
-    """`report` is from a task that ends in `skip_needless_aftermath`."""
-    # It takes no worker, and is there for the sensors and copied DAGs that name it.
+def follow_up(config: Config, report: Any) -> None:
+    """Adds those tasks after `report`, the output of a task that calls `skip_needless_follow_up`."""
+    # choose_next does nothing and takes no worker. It stays because users' sensors may name it.
     report >> EmptyOperator(task_id="choose_next") >> compaction(config)[0]
     report >> explain_failure()
     # Outlets are fixed when a DAG is parsed, so each corpus has a task of its own to announce it.
@@ -34,29 +35,34 @@ def aftermath(config: Config, report: Any) -> None:
         )
 
 
-def skip_needless_aftermath(run: Run) -> None:
-    """Each of those tasks would skip itself, but only after it had cost a start."""
+def skip_needless_follow_up(run: Run) -> None:
+    """Skips the tasks that have nothing to do. Each would skip itself, but starting one takes time."""
     head = None if run.params["dry_run"] else run.corpus.session().log.find_head()
     needless = {name for name in run.context["task"].downstream_task_ids if name.startswith("announce_")}
     if head and own_commit(run):
-        needless.remove(f"announce_{run.name}")
+        needless.discard(f"announce_{run.name}")
     skip_tasks(sorted(needless) + ([] if head and due_merges(head) else _COMPACTION))
 
 
 @task
-@explained
+@handles_errors
 def announce(corpus: str, report: Json) -> None:
+    """Emits the Asset event of `corpus`, if this run changed it."""
     run = Run()
     if corpus != run.name or run.params["dry_run"] or (commit := own_commit(run)) is None:
         raise AirflowSkipException(f"No change that this run made to {corpus} still stands.")
+    provenance = {name: value for name, value in report.items() if name not in _NOT_IN_EVENTS}
+    emit_event(run, commit.kind, commit.version, changed_releases(run, commit), provenance)
+
+
+def changed_releases(run: Run, commit: Commit) -> list[str]:
+    """The releases whose published files `commit` changed."""
     pending = run.corpus.session().log.at(commit.version).unpublished
-    changed = sorted(entry.release for entry in pending if entry.since == commit.version)
-    provenance = {name: value for name, value in report.items() if name not in _NOT_PROVENANCE}
-    emit_event(run, commit.kind, commit.version, changed, provenance)
+    return sorted(entry.release for entry in pending if entry.since == commit.version)
 
 
 def emit_event(run: Run, action: str, version: int, changed: list[str], details: Json) -> None:
-    """Every event has `release` and `kept`. Where the report has none, they are of the changed releases."""
+    """Unless `details` has them, the event's `release` and `kept` are those of the `changed` releases."""
     releases = run.corpus.session().log.at(version).releases
     kept = sum(one.kept for one in releases if one.name in changed and one.has_files)
     extra: Json = {"release": ", ".join(changed), "kept": kept, "run_id": run.id} | details

@@ -1,6 +1,7 @@
-"""The tasks that look after a corpus."""
+"""The tasks of puffer_maintain."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -9,10 +10,10 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from puffer_core import summaries
 from puffer_core.airflow.config import load_config
-from puffer_core.airflow.endings import Refusal, explained, skip_tasks
-from puffer_core.airflow.notes import note_as_it_stands, note_start, task_states
-from puffer_core.airflow.runs import Run, conclude, log_lines
-from puffer_core.airflow.tasks.aftermath import emit_event
+from puffer_core.airflow.errors import FinalFailure, handles_errors, skip_tasks
+from puffer_core.airflow.notes import note_start, rebuild_note, task_states
+from puffer_core.airflow.runs import Run, log_lines, record_outcome
+from puffer_core.airflow.tasks.follow_up import changed_releases, emit_event
 from puffer_core.airflow.tasks.stages import Json
 from puffer_core.errors import DamageError
 from puffer_core.options import GcOptions, RepairOptions
@@ -22,31 +23,32 @@ _MOST_NAMED = 3
 
 
 @task(multiple_outputs=False)
-@explained
+@handles_errors
 def repair(corpus: str) -> Json:
-    """What it cannot repair holds up no other task: `check` fails the run for it."""
+    """It succeeds even if problems remain, so that the other tasks run. `check` then fails the run."""
     note_start()
     run = _run_on(corpus)
     options = run.options(RepairOptions, quality_function=run.scorer)
     report = run.corpus.repair(**vars(options))
     log_lines(summaries.repair_lines(report))
-    if not _rewritten(report):
+    changed = sorted(_rewritten(report) | _rewritten_by_earlier_tries(run))
+    if not changed:
         skip_tasks([f"{corpus}.announce"])
-    return report.to_dict()
+    return report.to_dict() | {"changed_releases": changed}
 
 
 @task
-@explained
+@handles_errors
 def announce(corpus: str, repaired: Json) -> None:
-    report = msgspec.convert(repaired, RepairReport)
-    if not (changed := _rewritten(report)):
+    """Emits the Asset event of `corpus`, if `repair` wrote published files."""
+    if not (changed := repaired["changed_releases"]):
         raise AirflowSkipException("No published file was repaired.")
-    emit_event(Run(corpus), "repair", report.manifest_version, changed, {})
+    emit_event(Run(corpus), "repair", repaired["manifest_version"], changed, {})
 
 
 # Compaction, which comes before it, is skipped unless a tier is full.
 @task(multiple_outputs=False, trigger_rule=TriggerRule.NONE_FAILED)
-@explained
+@handles_errors
 def gc(corpus: str) -> Json:
     run = _run_on(corpus)
     report = run.corpus.gc(**run.keywords(GcOptions))
@@ -55,7 +57,7 @@ def gc(corpus: str) -> Json:
 
 
 @task(multiple_outputs=False)
-@explained
+@handles_errors
 def check(corpus: str) -> Json:
     report = _run_on(corpus).corpus.check()
     *problems, verdict = summaries.check_lines(report)
@@ -75,9 +77,9 @@ def summarise() -> None:
     context: Any = get_current_context()
     chosen = context["params"]["corpus"]
     names = [chosen] if chosen else load_config().corpora
-    conclude(lines := [f"{name}: {' '.join(_outcome(context['ti'], name))}" for name in names])
-    if note_as_it_stands(lines):
-        raise Refusal(1)  # Airflow takes a run's state from its last task
+    record_outcome(lines := [f"{name}: {' '.join(_outcome(context['ti'], name))}" for name in names])
+    if rebuild_note(lines):
+        raise FinalFailure(1)  # Airflow takes a run's state from its last task
 
 
 def _outcome(own: Any, corpus: str) -> Iterator[str]:
@@ -97,13 +99,24 @@ def _outcome(own: Any, corpus: str) -> Iterator[str]:
         yield from summaries.check_lines(msgspec.convert(checked, CheckReport))
 
 
-def _rewritten(report: RepairReport) -> list[str]:
+def _rewritten(report: RepairReport) -> set[str]:
     """The releases whose published files it changed."""
     kinds = ("published", "owed", "excluded")
-    return sorted({one.release for one in report.repaired if one.kind in kinds and one.release})
+    return {one.release for one in report.repaired if one.kind in kinds and one.release}
+
+
+def _rewritten_by_earlier_tries(run: Run) -> set[str]:
+    """A try that failed may have repaired some releases. They are sound now, so no report names them."""
+    if run.context["ti"].try_number == 1:
+        return set()
+    started = run.dag_run.run_after.replace(microsecond=0)  # a commit's time is in whole seconds
+    repairs = (one for one in run.corpus.session().log.history() if one.kind == "repair")
+    recent = (one for one in repairs if datetime.fromisoformat(one.time) >= started)
+    return {name for commit in recent for name in changed_releases(run, commit)}
 
 
 def _run_on(corpus: str) -> Run:
+    """Skips the task unless this run covers `corpus` and that exists."""
     run = Run(corpus)
     if run.params["corpus"] not in (None, corpus):
         raise AirflowSkipException(f"This run is for {run.params['corpus']} only.")

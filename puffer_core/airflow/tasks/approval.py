@@ -8,13 +8,13 @@ from airflow.sdk import Param, task
 from msgspec.structs import replace
 
 from puffer_core.airflow.config import Config
-from puffer_core.airflow.endings import explained, nothing_changed
-from puffer_core.airflow.runs import conclude, log_lines
+from puffer_core.airflow.errors import handles_errors, nothing_changed
+from puffer_core.airflow.runs import log_lines, record_outcome
 from puffer_core.airflow.scheduling import placement
-from puffer_core.airflow.tasks.aftermath import commits_since_start, skip_needless_aftermath
-from puffer_core.airflow.tasks.asking import Answer, Asking, Question
-from puffer_core.airflow.tasks.requests import Action, Request, differences, takes_more
-from puffer_core.airflow.tasks.stages import Json, Share, hand_on, stage_tasks, ticket_from
+from puffer_core.airflow.tasks.asking import Answer, AskingOperator, Question
+from puffer_core.airflow.tasks.follow_up import commits_since_start, skip_needless_follow_up
+from puffer_core.airflow.tasks.requests import Action, ChangeRequest, differences, takes_more
+from puffer_core.airflow.tasks.stages import Json, Share, push_plan, stage_tasks, ticket_from
 from puffer_core.airflow.wording import unchanged
 from puffer_core.errors import ConflictError, InputError, SupersededError
 from puffer_core.execution import driver, scheduled
@@ -27,23 +27,23 @@ LIFTING = {"lift": Param(False, "End the exclusion of this name instead.", type=
 
 
 def approved_change(config: Config, action: Action) -> Any:
-    """Returns the task that commits. It is called `action`, and its XCom is the run's report."""
+    """Adds the tasks from the preview to the commit. Returns the last, whose id is `action`."""
     placed = placement(config, "withdraw")
 
     def committing(**arguments: Any) -> Any:
-        return Asking(task_id=action, function=commit, arguments=arguments, **placed).output
+        return AskingOperator(task_id=action, function=commit, arguments=arguments, **placed).output
 
     previewed = {"action": action, "previewed": preview.override(**placed)(action)}
     planned: Any = plan.override(**placed)(action)
-    Asking(task_id="approve", function=approve, arguments=previewed) >> planned
+    AskingOperator(task_id="approve", function=approve, arguments=previewed) >> planned
     return stage_tasks(config, RECONCILE, planned, committing, placed_as="withdraw", action=action)
 
 
 @task(multiple_outputs=False)
-@explained
+@handles_errors
 def preview(action: Action) -> Json:
-    """Says what would go and what would come back. The run then holds only for what it previewed."""
-    request = Request.of(action)
+    """Says what would go and what would come back. An approval holds only for this preview."""
+    request = ChangeRequest.of(action)
     request.run.begin()
     form, operation = request.run.params, request.operation(dry_run=True)
     with _failing_if_overtaken(request):
@@ -64,10 +64,10 @@ def preview(action: Action) -> Json:
     return plain
 
 
-@explained
+@handles_errors
 def approve(action: Action, previewed: Json, answer: Answer | None) -> Json | None:
     """Skips the change unless it is approved. Its XCom says who approved what."""
-    request = Request.of(action)
+    request = ChangeRequest.of(action)
     report = request.report(previewed)
     if request.run.params["dry_run"]:
         raise nothing_changed(*request.lines(report))
@@ -77,23 +77,23 @@ def approve(action: Action, previewed: Json, answer: Answer | None) -> Json | No
         raise Question(f"{request.title}?", list(request.proposal(report)), previewed)
     if not answer.is_yes:
         raise nothing_changed(f"{answer.by} rejected it.")
-    conclude([f"Approved by {answer.by}."])
+    record_outcome([f"Approved by {answer.by}."])
     return answer._asdict()
 
 
 @task(multiple_outputs=False)
-@explained
+@handles_errors
 def plan(action: Action) -> list[Share]:
     """Finds where the change starts, and sizes the stages."""
-    request = Request.of(action)
+    request = ChangeRequest.of(action)
     with _failing_if_overtaken(request):
-        return hand_on(scheduled.plan(request.operation(), request.run.config.min_tasks), action)
+        return push_plan(scheduled.plan(request.operation(), request.run.config.min_tasks), action)
 
 
-@explained
+@handles_errors
 def commit(action: Action, ticket: Json, answer: Answer | None) -> Json:
     """Makes the change in one commit, and publishes it. If it has grown since its approval, it asks again."""
-    request, planned = Request.of(action), ticket_from(ticket)
+    request, planned = ChangeRequest.of(action), ticket_from(ticket)
     operation = request.operation()
     if answer and not answer.is_yes:
         scheduled.abandon(operation.session, planned)
@@ -111,14 +111,17 @@ def commit(action: Action, ticket: Json, answer: Answer | None) -> Json:
     with _failing_if_overtaken(request):
         report = scheduled.commit_once(operation, planned, request.report_type)
     scheduled.publish(operation, planned)
-    conclude(_outcome(request, report, approval))
-    skip_needless_aftermath(request.run)
+    record_outcome(_outcome(request, report, approval))
+    skip_needless_follow_up(request.run)
     return _measured(operation, report)
 
 
 @contextmanager
-def _failing_if_overtaken(request: Request) -> Iterator[None]:
-    """A takedown that did not happen must not be green. A run that did it, and is cleared, is skipped."""
+def _failing_if_overtaken(request: ChangeRequest) -> Iterator[None]:
+    """Fails a run that a later commit overtook, since a takedown that did not happen must not be green.
+
+    If the run did make its change and was then cleared, it is skipped as usual.
+    """
     try:
         yield
     except SupersededError as error:
@@ -127,7 +130,7 @@ def _failing_if_overtaken(request: Request) -> Iterator[None]:
         raise ConflictError(f"Nothing changed. {error} Start a new run if it is still wanted.") from None
 
 
-def _outcome(request: Request, report: Any, approval: Answer | None) -> list[str]:
+def _outcome(request: ChangeRequest, report: Any, approval: Answer | None) -> list[str]:
     headline, *details = request.lines(report)
     if report.outcome == "unchanged":
         return [unchanged(headline)]
@@ -139,6 +142,7 @@ def _outcome(request: Request, report: Any, approval: Answer | None) -> list[str
 
 
 def _measured(operation: driver.Operation[Any], report: Any) -> Json:
+    """The report as an XCom, with this task's times and traffic."""
     session = operation.session
     seconds = report.seconds | session.monitor.seconds
     plain: Json = replace(report, seconds=seconds, traffic=session.traffic).to_dict()
