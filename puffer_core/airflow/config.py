@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
@@ -11,6 +10,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
+from puffer_core.catalog.manifest import matches
 from puffer_core.errors import UsageError
 from puffer_core.options import IngestOptions, Resources, options_of, parse_size
 from puffer_core.rule import Rule
@@ -78,7 +78,7 @@ class CorpusConfig(_Table, frozen=True, kw_only=True):
         """The configured defaults of an operation. Of the globs that match a release, later ones prevail."""
         options = dict(self.options)
         for glob, more in self.releases.items():
-            options |= more if isinstance(release, str) and fnmatchcase(release, glob) else {}
+            options |= more if isinstance(release, str) and matches(release, glob) else {}
         return {name: value for name, value in options.items() if name in configurable_options(kind)}
 
     def confine(self, locations: Iterable[str]) -> list[str]:

@@ -50,6 +50,12 @@ def test_a_release_takes_the_options_of_the_globs_that_match_its_name(tmp_path):
     assert corpus.options_for(WithdrawOptions, "curated-1") == {"memory": "1GB"}
 
 
+def test_a_name_with_brackets_matches_itself(tmp_path):
+    corpus = load(tmp_path, "[corpora.web]\nurl = 'web'\nreleases.'c4[en]' = { priority = 1 }").corpus("web")
+
+    assert corpus.options_for(IngestOptions, "c4[en]") == {"priority": 1}
+
+
 @pytest.mark.parametrize(
     ("lines", "words"),
     [
