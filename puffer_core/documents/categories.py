@@ -1,7 +1,7 @@
 """Takes the values of erased rows out of the dictionaries that `packing` leaves whole.
 
 The categories of an ordered column are a scale, so they normally stay even where no row uses them. A file
-that has an erased row keeps only those that its stored rows use, in their order.
+that has an erased row, or lists an opted-out value, keeps only those that its stored rows use, in order.
 """
 
 from collections.abc import Callable
@@ -31,8 +31,9 @@ class UsedCategories:
         self._used = self._listed = binaries([])
 
     @property
-    def has_unused(self) -> bool:
-        return len(self._listed) > len(self._used)
+    def unused(self) -> pa.Array:
+        """Those that a dictionary lists and no row uses, as bytes."""
+        return self._listed.filter(pc.invert(pc.is_in(self._listed, self._used)))
 
     def add(self, records: pa.Table) -> None:
         def note(scale: pa.DictionaryArray) -> pa.Array:

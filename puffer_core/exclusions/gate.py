@@ -11,8 +11,10 @@ from puffer_core.catalog.manifest import Exclusion, Manifest
 from puffer_core.catalog.marks import NO_MARKS, Marks, joined
 from puffer_core.catalog.sealed import MetadataCache
 from puffer_core.documents.arrays import strings
+from puffer_core.documents.categories import UsedCategories
 from puffer_core.documents.columns import ColumnsWithPrompts
 from puffer_core.documents.files import Columns, DocumentFile
+from puffer_core.documents.utf8 import as_strings
 from puffer_core.exclusions.bad_rows import read_bad_row
 from puffer_core.exclusions.lists import HashedList
 from puffer_core.exclusions.passages.index import PassageIndex
@@ -89,6 +91,20 @@ class Gate:
             found.append(marks._replace(rows=marks.rows + rows))
             rows += len(records)
         return joined(found), rows
+
+    def listing_unused(self, categories: UsedCategories) -> set[int]:
+        """The opt-outs that list a category which no row uses, such as that of a row removed as a copy."""
+        unused = as_strings(categories.unused)
+        opt_outs = [one for one in self.exclusions if one.column]
+        return {one.number for one in opt_outs if len(self._listed(one, unused).rows)}
+
+    def lists_a_category_of(self, file: DocumentFile) -> bool:
+        """`listing_unused` for a whole file, reading only the opt-outs' columns."""
+        categories = UsedCategories()
+        for name in self._by_column if file.has_scales else ():
+            for records in file.records_for_column(name, _BATCH_BYTES) or ():
+                categories.add(records)
+        return file.has_scales and bool(self.listing_unused(categories))
 
     def judge_ids(self, ids: pa.Array | pa.ChunkedArray) -> Marks:
         """Marks from lists of ids."""

@@ -75,8 +75,9 @@ def _without_caught_rows(
             if source.has_scales:
                 categories.add(select(records, ~is_caught[rows : rows + len(records)]))
             rows += len(records)
-    if categories.has_unused:  # they may be those of an erased row that was never published
+    if len(categories.unused):  # they may be those of an erased row that was never published
         catching |= _marked_by(session, head, release, file.path) & {one.number for one in gate.exclusions}
+        catching |= gate.listing_unused(categories)
     if not catching:
         return file
 

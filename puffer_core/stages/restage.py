@@ -48,6 +48,7 @@ class Restaging:
         self.is_staged = False  # whether the published file was written, or in a dry run would be
         self.is_missing = False  # whether its input was needed, and could not be found
         self.lacking: set[str] = set()  # columns that an exclusion names, and that it does not have
+        self._lists_opted_out = False  # whether a new opt-out names one of its ordered categories
 
     def run(self, caught: Marks, new: Gate, may_change: bool, is_in_place: bool) -> None:
         """`caught` are marks from the index and the ids. `new` has the exclusions that it has yet to meet.
@@ -61,7 +62,7 @@ class Restaging:
         found = self._scan_stored(new, is_in_place) if file.published and new.exclusions else NO_MARKS
         self.marks = joined([self._old_marks.by([*live, GONE]), self._effective(caught), found])
         is_first = self._release.has_files and not file.published
-        if not (is_first or may_change or not self.marks.equals(self._old_marks)):
+        if not (is_first or may_change or self._lists_opted_out or not self.marks.equals(self._old_marks)):
             return
         if not self._release.has_files:
             if file.source and self._release.commit == job.newcomer:
@@ -142,7 +143,7 @@ class Restaging:
             moved = wanted.rows != stored
             outputs = {*wanted.rows[moved].tolist(), *stored[moved].tolist(), *[PUBLISHED] * is_forced}
             outputs.discard(NOWHERE)
-            if self._must_narrow_scales(bool(outputs)):
+            if self._lists_opted_out or self._must_narrow_scales(bool(outputs)):
                 outputs |= {PUBLISHED, *np.unique(stored[stored != NOWHERE]).tolist()}
             if (paths := self._sound_paths(outputs)) is not None:
                 self.is_staged, rewriter = PUBLISHED in outputs, self._rewriter(wanted)
@@ -265,4 +266,5 @@ class Restaging:
 
     def _scan(self, gate: Gate, open_file: Callable[[], pa.NativeFile]) -> tuple[Marks, int]:
         with open_documents(open_file, self._before.path) as opened:
+            self._lists_opted_out |= gate.lists_a_category_of(opened)
             return gate.scan(opened, self._columns, self.lacking)

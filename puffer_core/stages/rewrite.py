@@ -148,7 +148,8 @@ class Rewriter:
         for records, numbers in read():
             self._through_gate(file, (), (records, numbers))
             categories.add(select(records, self.wanted.rows[numbers] != NOWHERE))
-        return categories if self._has_erased or joined(self.marks).erases.any() else None
+        has_erased = self._has_erased or joined(self.marks).erases.any()
+        return categories if has_erased or self._job.gate.listing_unused(categories) else None
 
     def _through_gate(
         self, file: DocumentFile, outputs: Iterable[int], batch: Numbered

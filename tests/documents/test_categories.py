@@ -24,7 +24,7 @@ def test_narrowing_keeps_the_values_and_the_order_of_the_used_categories(shape, 
         written = pa.ipc.open_stream(write(file, [categories.narrow(whole[rows])])).read_all()
 
     assert file.has_scales
-    assert categories.has_unused
+    assert {value.decode() for value in categories.unused.to_pylist()} == {*"9753"} - {*left}
     assert (written.schema, written.to_pylist()) == (whole.schema, whole[rows].to_pylist())
     (column,) = written["level"].chunks
     assert (column if shape == "plain" else column.values).dictionary.cast(pa.string()).to_pylist() == left

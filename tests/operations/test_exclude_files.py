@@ -173,6 +173,24 @@ class TestOrderedCategories:
         assert ("low", "middle", "high") in self.scales(corpus)
         assert corpus.check().ok
 
+    @pytest.mark.parametrize("is_later", [False, True])
+    def test_an_opt_out_takes_a_category_that_no_row_uses(self, corpus, saved, is_later):
+        corpus.ingest(
+            saved("earlier.jsonl", jsonl_bytes([{"level": "", "text": text(9)}])), release="earlier"
+        )
+        source = self.source(saved, ".parquet", [text(n) for n in range(4)])
+        if not is_later:
+            corpus.ingest(source, release="a")
+            corpus.snapshot("pinned")
+        corpus.exclude(name="other", values=saved("list.txt", "absent"), column="level")
+        assert self.scales(corpus) <= {self.SCALE}
+
+        corpus.exclude(name="x", values=saved("list.txt", "unused"), column="level")
+        corpus.ingest(source, release="a")
+
+        assert self.scales(corpus) == {self.SCALE[:-1]}
+        assert corpus.check().ok
+
     def test_a_later_release_stores_none_of_a_caught_row_until_the_lift(self, corpus, saved):
         corpus.ingest(saved("earlier.jsonl", jsonl_bytes([{"id": "z", "text": text(9)}])), release="earlier")
         corpus.exclude(name="x", values=saved("ids.txt", "b"), column="id")
