@@ -90,6 +90,10 @@ class SectionReader:
             self._fences = np.frombuffer(data, np.uint64).copy()
         return self._fences
 
+    def uncache(self) -> None:
+        start = self.section.offset
+        self.store.uncache(self.blob, start, start + -(-self.entries // BLOCK) * self.block.itemsize)
+
     def fences_between(self, low: int, high: int) -> Keys:
         return self.fences[self.blocks_between(low, high)]
 

@@ -46,6 +46,10 @@ def merge(job: Job[CompactPlan], shard: int, threads: int) -> Part:
             thins = job.plan.thins and not is_verified(job.rule, span.band)
             for batch in merged(job.store, sections, span, min(_BATCH_ENTRIES, job.budget.index_entries)):
                 yield earliest_only(batch, reader.numbering.bases) if thins else batch
+            # The system would keep these dead segments in memory, since every screen so far has read them.
+            for one in sections:
+                if one.section.section.last <= span.high:
+                    one.section.uncache()
 
     part = write_part(job.store, job.transaction.new_path("index", f"{number}/keys-*"), batches())
     job.session.monitor.advance(MERGE.name, 1, len(shards))

@@ -58,6 +58,11 @@ class LocalStore(Store):
         finally:
             os.close(descriptor)
 
+    def uncache(self, blob: Blob, start: int, stop: int) -> None:
+        if hasattr(os, "posix_fadvise"):
+            with suppress(OSError), open(self._full(blob.path), "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), start, stop - start, os.POSIX_FADV_DONTNEED)
+
     def open(self, path: str) -> "pa.NativeFile":
         import pyarrow as pa
 

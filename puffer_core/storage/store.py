@@ -155,6 +155,9 @@ class Store(ABC):
     def arrow_files(self, paths: Sequence[str]) -> tuple[Any, list[str]]:
         """A file system and paths for `pyarrow.dataset`."""
 
+    def uncache(self, blob: Blob, start: int, stop: int) -> None:  # noqa: B027
+        """A hint that these bytes will not be read again soon."""
+
     def unfinished_uploads(self) -> list[Upload]:
         return []
 
