@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from puffer_core.corpus import Corpus
-from puffer_core.index.probe import Probes
-from puffer_core.index.sorting import sort_entries
+from puffer_core.index.probe import find_probes
+from puffer_core.index.sorting import merge_entries, sort_entries
 from puffer_core.index.table import Entries, SectionReader, write_part
 from puffer_core.rule import Rule
 from puffer_core.signatures.buffers import utf8_buffers
@@ -69,8 +69,8 @@ def _search_an_index(store: Store, holders: type[np.generic]) -> None:
     part = write_part(store, "work/warm", [entries.without(np.arange(1))])
     section = SectionReader(store, part.blob, part.sections[0], np.dtype(holders), np.ones(125, np.uint8))
     list(section.read(0, 1000))
-    for step in (1, 500):
-        list(Probes(entries.keys[::step].copy()).find_in(section))
+    list(find_probes(entries.keys, section))
+    merge_entries([entries[1:], entries[1:]])
 
 
 def _sign_tokens() -> None:

@@ -5,10 +5,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from puffer_core.arrays import Array, Keys, concatenated, starts_of_runs
+from puffer_core.arrays import Array, Keys, starts_of_runs
 from puffer_core.index.layout import Span
 from puffer_core.index.scratch import HeldSection
-from puffer_core.index.sorting import sort_entries
+from puffer_core.index.sorting import merge_entries
 from puffer_core.index.table import BLOCK, Entries, SectionReader
 from puffer_core.storage import Store
 from puffer_core.threads import checkpoint
@@ -36,15 +36,8 @@ def merged(store: Store, inputs: MergeInputs, span: Span, batch_entries: int) ->
             return [(keys, one.renumber(values)) for keys, values in one.section.read(low, high) if len(keys)]
 
         pieces = [piece for pieces in store.each(read, inputs) for piece in pieces]
-        if len(pieces) > 1:
-            keys, values = (concatenated(column) for column in zip(*pieces, strict=True))
-            is_sorted = all(pieces[at - 1][0][-1] <= pieces[at][0][0] for at in range(1, len(pieces)))
-            pieces = [(keys, values)]
-            del keys, values
-            if not is_sorted:
-                pieces = [sort_entries(*pieces[0])]
         if pieces:
-            yield Entries(span.band, *pieces.pop())
+            yield Entries(span.band, *merge_entries(pieces))
 
 
 def earliest_only(entries: Entries, bases: Array) -> Entries:

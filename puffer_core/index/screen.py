@@ -12,7 +12,7 @@ from puffer_core.index.document_sets import DocumentSet
 from puffer_core.index.layout import Span
 from puffer_core.index.merge import MergeInput
 from puffer_core.index.order import Order
-from puffer_core.index.probe import Probes
+from puffer_core.index.probe import find_probes
 from puffer_core.index.reader import IndexReader
 from puffer_core.index.sorting import sort_entries
 from puffer_core.index.table import BLOCK, Entries, SectionReader
@@ -73,13 +73,12 @@ class Screen:
 
     def _holders_of(self, band: int, keys: Keys) -> Members | None:
         """Each holder of a key, beside the key's index. None if they are too many to hold at once."""
-        probes = Probes(keys)
         room = self.most_hits if len(keys) > 1 else np.inf
         sizes: list[int] = []
 
         def search(source: MergeInput[SectionReader]) -> list[Members]:
             hits = []
-            for found, holders in probes.find_in(source.section) if sum(sizes) <= room else ():
+            for found, holders in find_probes(keys, source.section) if sum(sizes) <= room else ():
                 some = Members(found, source.renumber(holders))
                 # A much-copied text has a great many removed holders, which matter only to a fresh document.
                 is_many = len(found) > BLOCK and not self.fresh

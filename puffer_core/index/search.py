@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from puffer_core.arrays import Array, Indices, Keys, expand, starts_of_runs
+from puffer_core.arrays import Array, Indices, Keys, distinct, expand, starts_of_runs
 from puffer_core.catalog.manifest import SegmentRef
 from puffer_core.index.layout import Span
-from puffer_core.index.probe import Probes
+from puffer_core.index.probe import find_probes
 from puffer_core.index.reader import IndexReader
 from puffer_core.index.runs import index_keys, sorted_bands
 from puffer_core.signatures import Signer
@@ -35,11 +35,11 @@ def matching(
         """Each pair as one number."""
         rows, keys = rows[keys != 0].astype(np.int64), keys[keys != 0]
         edges = np.append(np.flatnonzero(starts_of_runs(keys)), len(keys))
-        probes, pairs = Probes(keys[edges[:-1]]), []
+        probes, pairs = keys[edges[:-1]], []
         for section, renumber, _ in (
             reader.sections(segments, Span(band, int(keys[0]), int(keys[-1]))) if len(keys) else ()
         ):
-            for found, holders in probes.find_in(section):
+            for found, holders in find_probes(probes, section):
                 is_early = np.arange(len(found)) - found.searchsorted(found) < _MOST_HOLDERS
                 found, holders = found[is_early], renumber(holders[is_early])
                 sizes = edges[found + 1] - edges[found]
@@ -49,7 +49,7 @@ def matching(
     by_band = reader.store.each(
         lambda entries: candidates(*entries), sorted_bands(index_keys(rule, *signed), None, 1)
     )
-    pairs = np.unique(np.concatenate([np.empty(0, np.int64), *(some for band in by_band for some in band)]))
+    pairs = distinct(np.concatenate([np.empty(0, np.int64), *(some for band in by_band for some in band)]))
     rows, holders = np.divmod(pairs, max(1, documents))
     stored, each = reader.load(holders), np.arange(len(pairs))
     if not rule.verifies:

@@ -1,23 +1,44 @@
-"""A stable radix sort of keys with their values."""
+"""Stable sorting and merging of keys with their values."""
+
+from itertools import pairwise
 
 import numpy as np
 
-from puffer_core.arrays import Array, Indices, Keys, gathered
-from puffer_core.jit import kernel, subroutine
+from puffer_core.arrays import Array, Indices, Keys, concatenated, gathered
+from puffer_core.jit import kernel, kernel_without_allocation, subroutine
+from puffer_core.signatures.lanes import choose, get, put
 
 _FITS_CACHE = 8192  # a piece this small is sorted by one more pass, with about two bins a key
 _WIDE_BITS = 9
 _FEW = 24
+_MOST_MERGED = 8  # more runs are quicker to sort than to merge in pairs
+_PLAIN = (np.uint32, np.uint64)  # the types of value that kernels move
 
 
 def sort_entries(keys: Keys, values: Array) -> tuple[Keys, Array]:
-    if values.dtype not in (np.uint32, np.uint64):
+    if values.dtype not in _PLAIN:
         sorted_keys, order = sort_entries(keys, np.arange(len(keys), dtype=np.uint32))
         return sorted_keys, gathered(values, order)
     sorted_keys, sorted_values = np.empty(len(keys), np.uint64), np.empty(len(keys), values.dtype)
     keys, values = np.require(keys, requirements=["C", "W"]), np.require(values, requirements=["C", "W"])
     _sort(keys, values, sorted_keys, sorted_values)
     return sorted_keys, sorted_values
+
+
+def merge_entries(runs: list[tuple[Keys, Array]]) -> tuple[Keys, Array]:
+    """Sorted runs, none of them empty, as one. It empties the list, so that each run is freed early."""
+    is_in_order = all(before[0][-1] <= after[0][0] for before, after in pairwise(runs))
+    if is_in_order or len(runs) > _MOST_MERGED or runs[0][1].dtype not in _PLAIN:
+        keys, values = (concatenated(column) for column in zip(*runs, strict=True))
+        runs.clear()
+        return (keys, values) if is_in_order else sort_entries(keys, values)
+    while len(runs) > 1:
+        at = min(range(len(runs) - 1), key=lambda at: len(runs[at][0]) + len(runs[at + 1][0]))
+        columns = [np.require(column, requirements=["C", "W"]) for run in runs[at : at + 2] for column in run]
+        size = len(columns[0]) + len(columns[2])
+        runs[at : at + 2] = [(np.empty(size, np.uint64), np.empty(size, columns[1].dtype))]
+        _merge(*columns, *runs[at])
+    return runs.pop()
 
 
 def sorting_order(numbers: Array) -> Indices:
@@ -96,3 +117,29 @@ def _insertion_sort(keys: Keys, values: Array, start: int, stop: int) -> None:
                 keys[place], values[place] = keys[place - one], values[place - one]
                 place -= one
             keys[place], values[place] = key, value
+
+
+@kernel_without_allocation
+def _merge(
+    left_keys: Keys, left_values: Array, right_keys: Keys, right_values: Array, keys: Keys, values: Array
+) -> None:
+    """Works from both ends at once, since each step at one end must wait for the step before."""
+    left = right = 0
+    left_last, right_last = len(left_keys) - 1, len(right_keys) - 1
+    while left <= left_last and right <= right_last:
+        # In so many steps, neither end can run past a side.
+        for _ in range(min(left_last - left, right_last - right) + 1):
+            a, b = np.uint64(get(left_keys, left)), np.uint64(get(right_keys, right))
+            put(keys, left + right, min(a, b))
+            put(values, left + right, choose(a <= b, get(left_values, left), get(right_values, right)))
+            left, right = left + (a <= b), right + (a > b)
+
+            a, b = np.uint64(get(left_keys, left_last)), np.uint64(get(right_keys, right_last))
+            last = left_last + right_last + 1
+            put(keys, last, max(a, b))
+            put(values, last, choose(a > b, get(left_values, left_last), get(right_values, right_last)))
+            left_last, right_last = left_last - (a > b), right_last - (a <= b)
+    for at in range(left, left_last + 1):
+        keys[at + right], values[at + right] = left_keys[at], left_values[at]
+    for at in range(right, right_last + 1):
+        keys[at + left], values[at + left] = right_keys[at], right_values[at]

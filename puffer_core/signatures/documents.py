@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from puffer_core.jit import inlined, kernel_without_allocation
 from puffer_core.signatures import SIMHASH_BITS, Layout, SigningRule
 from puffer_core.signatures.constants import EMPTY, HIGH_BASE, LOW_BASE, SPACE
-from puffer_core.signatures.lanes import LANES, copy, store
+from puffer_core.signatures.lanes import LANES, aligned_words, copy, store
 from puffer_core.signatures.minhash import fill_bins, finish_minhash
 from puffer_core.signatures.normalise import CHUNK_BYTES, Reader, read_entries, settle
 from puffer_core.signatures.reserves import fill_half_reserves, fill_reserves
@@ -54,13 +54,12 @@ class Scratch(NamedTuple):
 def new_scratch() -> Scratch:
     # Items and their shingles must not lie a multiple of 4 KiB apart, or loads wait for unrelated stores.
     sizes = [CAPACITY] * 4 + [_MOST_PENDING + CAPACITY] * 2 + [CAPACITY] * 2
-    rows = np.zeros(sum(sizes) + 16, np.uint32)
-    aligned = -rows.ctypes.data % 64 // 4  # a store across cache lines costs two
+    rows = aligned_words(sum(sizes))
     return Scratch(
         word_powers(),
         np.empty(CAPACITY, np.uint64),
         np.empty(SIMHASH_BITS, np.uint64),
-        *(rows[stop - size : stop] for size, stop in zip(sizes, aligned + np.cumsum(sizes), strict=True)),
+        *(rows[stop - size : stop] for size, stop in zip(sizes, np.cumsum(sizes), strict=True)),
     )
 
 

@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
 
 LANES = 8
 BYTE_LANES = 32
@@ -38,6 +39,12 @@ class _LanesType(types.Type):  # type: ignore[misc]
 
 lanes_type = _LanesType()
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def aligned_words(count: int) -> NDArray[np.uint32]:
+    """Zeros that start on a cache line, since a load or a store across two lines costs two."""
+    words = np.zeros(count + 16, np.uint32)
+    return words[-words.ctypes.data % 64 // 4 :][:count]
 
 
 def instruction(returns: Any, takes: str) -> Callable[[Callable[..., Any]], Any]:
@@ -170,6 +177,14 @@ def get(builder: Any, data: Any, at: Any) -> Any:
 @instruction(types.none, "aii")
 def put(builder: Any, data: Any, at: Any, value: Any) -> None:
     builder.store(builder.trunc(value, data.type.pointee), builder.gep(data, [at]))
+
+
+@instruction(types.int64, "iii")
+def choose(builder: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Without a branch, for a condition that the processor could not guess."""
+    chosen = builder.select(builder.icmp_unsigned("!=", condition, _INT64(0)), if_true, if_false)
+    chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return chosen
 
 
 @instruction(types.none, "aiaii")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from puffer_core.index.sorting import sort_entries, sorting_order
+from puffer_core.index.sorting import merge_entries, sort_entries, sorting_order
 
 
 def uniform(rng, size):
@@ -32,6 +32,19 @@ def test_the_sort_is_stable_and_leaves_its_input_alone(shape, value_type):
         np.testing.assert_array_equal(sorted_keys, original[order], strict=True)
         np.testing.assert_array_equal(sorted_values, values[order], strict=True)
         np.testing.assert_array_equal(keys, original)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("value_type", [np.uint32, np.uint64, np.float64])
+def test_a_merge_is_a_stable_sort_of_its_runs(shape, value_type):
+    rng = np.random.default_rng(0)
+    for sizes in ([1], [1, 1], [1, 500], [500, 2], [300, 300], [7, 900, 1, 40, 40], [30] * 9):
+        keys = [np.sort(SHAPES[shape](rng, size)) for size in sizes]
+        values = np.split(np.arange(sum(sizes), dtype=value_type), np.cumsum(sizes)[:-1])
+        merged_keys, merged_values = merge_entries(list(zip(keys, values, strict=True)))
+        order = np.concatenate(keys).argsort(kind="stable")
+        np.testing.assert_array_equal(merged_keys, np.concatenate(keys)[order], strict=True)
+        np.testing.assert_array_equal(merged_values, order.astype(value_type), strict=True)
 
 
 def test_sorting_order_is_a_stable_argsort():

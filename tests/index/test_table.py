@@ -5,7 +5,7 @@ import pytest
 
 from puffer_core.index.layout import Span
 from puffer_core.index.merge import MergeInput, earliest_only, merged
-from puffer_core.index.probe import Probes
+from puffer_core.index.probe import find_probes
 from puffer_core.index.scratch import Scratch
 from puffer_core.index.table import BLOCK, Entries, sections_of
 from puffer_core.storage.local import LocalStore
@@ -63,13 +63,25 @@ def test_probes_find_every_holder_of_their_keys(store, count):
     probes = np.unique(np.concatenate([present, present - 1, np.array([2**63, LAST_KEY], np.uint64)]))
     hits = np.isin(keys, probes)
     expected = pairs([(probes.searchsorted(keys[hits]), values[hits])])
-    assert pairs(Probes(probes).find_in(section_of(store, keys, values))) == expected
+    assert pairs(find_probes(probes, section_of(store, keys, values))) == expected
+
+
+@pytest.mark.parametrize("size", [1, 15, 16, 17, BLOCK - 1, BLOCK, BLOCK + 1, 700])
+def test_probes_tell_apart_keys_that_differ_only_in_low_bits(store, size):
+    rng = np.random.default_rng(size)
+    for at, bits in enumerate((4, 31, 32, 33, 63)):
+        centres = rng.integers(8, 2**bits, 5, np.uint64)
+        keys = np.sort(rng.choice(centres, size) + 2 * rng.integers(0, 40, size, np.uint64))
+        probes = np.unique(np.concatenate([keys[::2], keys + 1, keys + 2**32, keys[-1:], keys[:1] * 0]))
+        hits, values = np.isin(keys, probes), np.arange(size, dtype=np.uint32)
+        expected = pairs([(probes.searchsorted(keys[hits]), values[hits])])
+        assert pairs(find_probes(probes, section_of(store, keys, values, f"table-{at}"))) == expected
 
 
 def test_a_few_probes_read_little_of_a_large_table(store):
     keys = np.sort(np.random.default_rng(0).integers(1, 2**64, 500_000, np.uint64))
     section = section_of(store, keys, np.arange(len(keys), dtype=np.uint32))
-    assert len(pairs(Probes(keys[::50_000].copy()).find_in(section))) == 10
+    assert len(pairs(find_probes(keys[::50_000].copy(), section))) == 10
     assert store.traffic.bytes_read < section.blob.size / 50
 
 
