@@ -24,6 +24,17 @@ def starts_of_runs(values: Array) -> Mask:
     return starts
 
 
+def distinct(values: Array) -> Array:
+    """`np.unique`, which in newer versions hashes integers, and takes up to a hundred times as long."""
+    ordered = np.sort(values)
+    return ordered[starts_of_runs(ordered)]
+
+
+def are_among(values: Array, ordered: Array) -> Mask:
+    """`np.isin` for a sorted list, without its call to `np.unique`."""
+    return np.asarray(ordered.searchsorted(values, "left") < ordered.searchsorted(values, "right"))
+
+
 def runs_of(values: Array) -> Iterator[tuple[int, slice]]:
     """Each run of equal integers, as its value and its place."""
     edges = [*np.flatnonzero(starts_of_runs(values)).tolist(), len(values)]

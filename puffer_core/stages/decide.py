@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from puffer_core.arrays import Array, Indices, concatenated, gathered, records, starts_of_runs
+from puffer_core.arrays import (
+    Array,
+    Indices,
+    are_among,
+    concatenated,
+    distinct,
+    gathered,
+    records,
+    starts_of_runs,
+)
 from puffer_core.execution.job import Stage
 from puffer_core.index.layout import Span
 from puffer_core.index.matches import MATCH
@@ -50,7 +59,7 @@ def decide(job: ChangeJob[Any], shard: int, threads: int) -> Round:
     ]
     undecided = _settle(standing, *map(concatenated, zip(*waiting, strict=True)))[0] if waiting else ()
     if len(undecided):  # all the matches that they found were removed, so they look further in the next round
-        standing.give_verdicts(np.unique(undecided), NO_WITNESS, 0)
+        standing.give_verdicts(distinct(undecided), NO_WITNESS, 0)
 
     if not job.rule.chains and asked.any():
         fallen = standing.numbering.commits[asked].tolist()
@@ -86,7 +95,7 @@ def _with_old_witnesses(standing: Standing, batch: Entries) -> tuple[Indices, Ar
     for commit, chunk, run in standing.chunks_of(askers):
         if job.record(commit).chunks[chunk].removals or chunk in standing.round.changed.get(commit, ()):
             old, base = standing.witnesses(commit, chunk), standing.numbering.base_of(commit)
-            old = old.only(np.isin(old.documents + base, askers[run]))
+            old = old.only(are_among(old.documents + base, askers[run]))
             holders = standing.numbers_of(commit, old)
             ranks = job.reader.load(holders, with_signatures=False).ranks
             for similarity in (old.similarity, np.nan):

@@ -6,7 +6,7 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from puffer_core.arrays import Array, gathered, records, starts_of_runs
+from puffer_core.arrays import Array, are_among, distinct, gathered, records, starts_of_runs
 from puffer_core.execution.job import Stage
 from puffer_core.index.candidates import CANDIDATE, Members, emit_candidates, within
 from puffer_core.index.copies import COPY, distinct_matches, inherited
@@ -99,10 +99,10 @@ def matches_of_copies(job: ChangeJob[IngestPlan], found: list[Part]) -> list[Par
     own = Numbering(job.indexed.releases).base_of(job.newcomer or 0)
     own_end = own + job.once(signed_record).chunk_starts[-1]
     for chunk, copies in _copies_by_chunk(job):
-        firsts = np.unique(copies["first"]) + np.int64(chunk.low)
+        firsts = distinct(copies["first"]) + np.int64(chunk.low)
         for _, keys, matches in read_spilled(job, found, MATCH, chunk):
             askers, holders = keys.view(np.int64), matches["holder"]
-            rows = np.flatnonzero(np.isin(askers, firsts) & (own <= holders) & (holders < own_end))
+            rows = np.flatnonzero(are_among(askers, firsts) & (own <= holders) & (holders < own_end))
             theirs = distinct_matches(askers[rows], gathered(matches, rows))
             for at in range(0, len(copies) if len(rows) else 0, step):
                 spill.add(*inherited(copies[at : at + step], chunk.low, *theirs))

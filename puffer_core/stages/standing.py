@@ -145,7 +145,9 @@ class Standing:
             # With chains, nothing outside a release can change a witness inside it.
             is_final = (found.commits == OWN_RELEASE) & self.job.rule.chains
             self.reopen(found.documents[~is_final] + base)
-            self.open.put(np.setdiff1d(np.arange(first, starts[number + 1]), found.documents) + base, True)
+            self.open.put(
+                np.delete(np.arange(first, starts[number + 1]), found.documents - first) + base, True
+            )
 
     def next_round(
         self, fresh: Mapping[int, Array], effort: int = 1, stuck: tuple[int, int] = (0, 0)
