@@ -193,23 +193,23 @@ class AddOptions(ChangeOptions):
     replace: bool = option("Withdraw a different release of this name, in the same commit.", False)
     protect: bool = option("Never merge its segment with others, so that withdrawing it stays cheap.", False)
 
-    priority: int = option("Releases of a higher priority come first, and their copy is the one kept.", 0)
+    priority: int | None = option(
+        "Higher ones come first, and their copy is kept. By default 0, or that of the release it replaces.",
+        None,
+    )
     against: str | Sequence[str] = option(
-        "Screen it only against releases whose names match this glob, or none. By default, against all.", ()
+        "Screen it only against releases whose names match this glob, or none. "
+        "By default against all, or as the release it replaces was.",
+        (),
     )
 
     def __post_init__(self) -> None:
         require_name(self.release)
+        if self.priority is not None:
+            _require_priority(self.priority)
         super().__post_init__()
-        _require_priority(self.priority)
         if "none" in (globs := names(self.against)) and len(globs) > 1:
             raise UsageError("against takes globs, or none, but not both.")
-
-    @property
-    def scope(self) -> tuple[str, ...] | None:
-        """`against`, as a release stores it."""
-        globs = names(self.against)
-        return tuple(sorted({*globs} - {"none"})) if globs else None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from puffer_core.catalog.manifest import Manifest, Release
 from puffer_core.catalog.records import Reading, ReleaseRecord
 from puffer_core.errors import ConflictError, SupersededError
 from puffer_core.execution.session import Session
-from puffer_core.options import AddOptions
+from puffer_core.options import AddOptions, names
 
 
 class Request(NamedTuple):
@@ -19,6 +19,21 @@ class Request(NamedTuple):
     options: AddOptions
     reading: Reading
     started: int  # the version that its run first saw
+
+
+class Place(NamedTuple):
+    """Where a release stands in the order, and which others it is screened against: None for all."""
+
+    priority: int = 0
+    against: tuple[str, ...] | None = None
+
+
+def place_for(options: AddOptions, live: Release | None) -> Place:
+    """What `options` leave unset stays as it is for `live`, the release that now has the name."""
+    priority, against = Place(live.priority, live.against) if live else Place()
+    if globs := names(options.against):
+        against = None if "*" in globs else tuple(sorted({*globs} - {"none"}))
+    return Place(priority if options.priority is None else options.priority, against)
 
 
 def admit(
@@ -51,9 +66,7 @@ def admit(
             f"Release {name!r} is blocked. Choose another name, or withdraw it with --unblock."
         )
     record = session.record(live.record)
-    # The default priority asks for nothing, so that an ingest can be repeated after a `reorder`.
-    has_priority = options.priority in (0, live.priority)
-    is_alike = has_priority and (record.reading, live.against) == (reading, options.scope)
+    is_alike = record.reading == reading and place_for(options, live) == Place(live.priority, live.against)
     if (is_same := is_alike and has_same_content(record)) is not False:
         return live if is_same else None
     if not live.publishes and record.files[0].source:

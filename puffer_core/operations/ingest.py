@@ -14,12 +14,12 @@ from puffer_core.catalog.records import Reading, ReleaseRecord
 from puffer_core.documents.columns import Columns
 from puffer_core.documents.discover import Listing, find_inputs
 from puffer_core.documents.files import open_documents
-from puffer_core.errors import ConflictError, InputError, UsageError
+from puffer_core.errors import ConflictError, InputError, UsageError, VoidedError
 from puffer_core.execution.budget import Budget
 from puffer_core.execution.job import Job
 from puffer_core.execution.session import Session
 from puffer_core.execution.transaction import Transaction
-from puffer_core.operations.admission import Request, admit
+from puffer_core.operations.admission import Request, admit, place_for
 from puffer_core.operations.creation import ExpectedSettings, ensure_corpus
 from puffer_core.operations.ingest_report import ingest_report
 from puffer_core.operations.publish import Folder
@@ -93,6 +93,12 @@ class Add(Change[IngestReport]):
         writes_here = self.reading.publish and not self.dry_run and not is_shared
         return budget.holding_inputs(size) if writes_here else budget
 
+    def catch_up(self, head: Manifest, job: ChangeJob[Any]) -> Job[Any] | None:
+        name = self.options.release
+        if place_for(self.options, head.find(name)).against != job.plan.target.require(name).against:
+            raise VoidedError(f"Release {name!r} was withdrawn while it was being replaced. Ingest it again.")
+        return super().catch_up(head, job)
+
     def describe(self, head: Manifest, attempt: str) -> Commit:
         name = self.options.release
         kind = "replace" if head.find(name) else "ingest"
@@ -108,8 +114,7 @@ class Add(Change[IngestReport]):
             publishes=self.reading.publish,
             protected=options.protect,
             run_id=options.run_id,
-            priority=options.priority,
-            against=options.scope,
+            **place_for(options, old)._asdict(),
         )
         return (head.withdrawing(old, commit) if old else head).with_release(entry)
 

@@ -72,6 +72,41 @@ def test_each_crawl_alone_but_against_every_curated_release(tmp_path):
     assert report.restoration.displaced_by_release == {"crawl-1": 1, "crawl-2": 1}
 
 
+def test_a_replacement_keeps_the_place_of_the_release_unless_it_is_given_another(tmp_path):
+    corpus = Corpus(tmp_path / "corpus")
+    make_release(tmp_path, "first", [text(1)]).ingest(corpus, priority=9)
+    make_release(tmp_path, "crawl", [text(2)]).ingest(corpus)
+    make_release(tmp_path, "curated", [text(3)]).ingest(corpus, priority=5, against="none")
+    update = make_release(tmp_path, "curated", [text(1), text(2)]).folder
+
+    def after(**options):
+        corpus.ingest(update, release="curated", replace=True, **options)
+        return [(release.name, release.priority, release.kept) for release in corpus.status().releases]
+
+    assert after() == [("first", 9, 1), ("curated", 5, 2), ("crawl", 0, 0)]
+    assert corpus.ingest(update, release="curated").outcome == "unchanged"
+    assert after(against="*") == [("first", 9, 1), ("curated", 5, 1), ("crawl", 0, 0)]
+    assert after(priority=0) == [("first", 9, 1), ("crawl", 0, 1), ("curated", 0, 0)]
+
+
+@pytest.mark.parametrize("rival", ["withdraw", "reorder"])
+def test_a_replacement_takes_the_place_that_the_release_has_when_it_commits(rival, tmp_path):
+    corpus, crawl = Corpus(tmp_path / "corpus"), overlapping(tmp_path, "crawl", 0)
+    crawl.ingest(corpus)
+    overlapping(tmp_path, "b", 50).ingest(corpus, against="none" if rival == "withdraw" else ())
+    update = dataclasses.replace(overlapping(tmp_path, "b", 3), priority=int(rival == "reorder"))
+    rivals = [lambda: corpus.withdraw("b") if rival == "withdraw" else corpus.reorder("b", priority=1)]
+
+    def interrupt(stage, *_):
+        if stage == "write" and rivals:
+            rivals.pop()()
+
+    Corpus(corpus.url, progress=interrupt).ingest(update.folder, release="b", replace=True)
+
+    assert not rivals
+    assert_matches_oracle(corpus, [crawl, update])
+
+
 def test_newest_wins_screens_no_more_segments(tmp_path):
     corpora = [Corpus(tmp_path / f"corpus-{wins}", newest_wins=wins) for wins in (False, True)]
     for at in range(20):

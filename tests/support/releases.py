@@ -59,7 +59,7 @@ class Release:
     against: tuple = ()
 
     def ingest(self, corpus, **options):
-        options = {"priority": self.priority, "against": self.against} | options
+        options = {"priority": self.priority, "against": self.against or "*"} | options
         quality = "score" if self.ranked else None
         return corpus.ingest(
             self.folder, release=self.name, quality_column=quality, publish=self.publishes, **options
