@@ -16,7 +16,16 @@ from puffer_core.arrays import Array, Indices, Keys, between
 from puffer_core.index.rows import checksum, windows
 from puffer_core.index.table import BLOCK, SectionReader
 from puffer_core.jit import inlined, kernel_without_allocation
-from puffer_core.signatures.lanes import aligned_words, get, instruction, prefetch, put, read_vector, to_bits
+from puffer_core.signatures.lanes import (
+    aligned_words,
+    get,
+    instruction,
+    prefetch,
+    put,
+    read_vector,
+    repeated,
+    to_bits,
+)
 
 _GROUP = 16  # a block is this many groups of this many keys
 _LINE_WORDS = 8  # in a cache line
@@ -126,8 +135,7 @@ def _bit_length(builder: Any, number: Any) -> Any:
 def _compare(builder: Any, relation: str, tags: Any, start: Any, tag: Any) -> Any:
     """A bit for each of tags[start : start + _GROUP] that stands in `relation` to `tag`."""
     group = read_vector(builder, tags, start, _GROUP)
-    one = builder.insert_element(group, builder.trunc(tag, group.type.element), tag.type(0))
-    copies = builder.shuffle_vector(one, one, group.type(None))
+    copies = repeated(builder, builder.trunc(tag, group.type.element), _GROUP)
     return to_bits(builder, builder.icmp_unsigned(relation, group, copies))
 
 

@@ -1,7 +1,8 @@
 """Eight unsigned 32-bit lanes as one numba value, in portable LLVM vector IR.
 
-Operators work lane by lane and wrap around; an integer on the right stands for eight copies of itself.
-Nothing checks bounds, and a load or store touches eight elements, so scratch arrays end in `SLACK` more.
+A wide value has 32, which LLVM spreads over as few registers as the processor allows.
+Operators work lane by lane and wrap around; an integer on the right stands for itself in every lane.
+Nothing checks bounds, and a load or store touches every lane, so scratch arrays end in `SLACK` more.
 """
 
 import operator
@@ -15,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
-LANES = 8
+LANES, WIDE = 8, 32
 BYTE_LANES = 32
 SLACK = 64
 ALL_LANES = (1 << LANES) - 1
@@ -33,12 +34,16 @@ _PACKING = (np.argsort(~np.arange(256)[:, None] >> np.arange(LANES) & 1, kind="s
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, count: int) -> None:
+        super().__init__(name=f"Lanes{count}")
+        self.count = count
 
 
-lanes_type = _LanesType()
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+lanes_type, wide_type = _LanesType(LANES), _LanesType(WIDE)
+LIKE_ITS_LANES = object()  # what an instruction returns if it takes lanes of either width
+register_model(_LanesType)(
+    lambda manager, kind: models.PrimitiveModel(manager, kind, ir.VectorType(_INT32, kind.count))
+)
 
 
 def aligned_words(count: int) -> NDArray[np.uint32]:
@@ -57,11 +62,13 @@ def instruction(returns: Any, takes: str) -> Callable[[Callable[..., Any]], Any]
     def define(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             arguments = zip(takes, signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True)
-            result = emit(builder, *(_converted(context, builder, *argument) for argument in arguments))
+            count = _lanes_among(signature.args[0]).count
+            result = emit(builder, *(_converted(context, builder, *one, count) for one in arguments))
             return context.get_dummy_value() if result is None else result
 
         def resolve(_: Any, *kinds: Any) -> Any:
-            return returns(types.StarArgTuple.from_types(kinds)), generate
+            result = _lanes_among(kinds) if returns is LIKE_ITS_LANES else returns
+            return result(types.StarArgTuple.from_types(kinds)), generate
 
         resolve.__name__, resolve.__doc__ = emit.__name__, emit.__doc__
         return intrinsic(resolve)
@@ -69,14 +76,23 @@ def instruction(returns: Any, takes: str) -> Callable[[Callable[..., Any]], Any]
     return define
 
 
-def _converted(context: Any, builder: Any, letter: str, kind: Any, value: Any) -> Any:
+def _lanes_among(kinds: Any) -> _LanesType:
+    return next((kind for kind in kinds if isinstance(kind, _LanesType)), lanes_type)
+
+
+def _converted(context: Any, builder: Any, letter: str, kind: Any, value: Any, count: int) -> Any:
     if letter == "a":
         return context.make_array(kind)(context, builder, value).data
     if letter == "i":
         return context.cast(builder, value, kind, types.int64)
-    if kind == lanes_type:
+    if isinstance(kind, _LanesType):
         return value
-    return _from_scalars(builder, [context.cast(builder, value, kind, types.uint32)] * LANES)
+    return repeated(builder, context.cast(builder, value, kind, types.uint32), count)
+
+
+def repeated(builder: Any, scalar: Any, count: int) -> Any:
+    first = builder.insert_element(ir.VectorType(scalar.type, count)(ir.Undefined), scalar, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, count)(None))
 
 
 def read_vector(builder: Any, data: Any, at: Any, width: int) -> Any:
@@ -122,6 +138,16 @@ def load(builder: Any, data: Any, at: Any) -> Any:
     return builder.zext(read_vector(builder, data, at, LANES), _VECTOR)
 
 
+@instruction(wide_type, "i")
+def spread_wide(builder: Any, value: Any) -> Any:
+    return repeated(builder, builder.trunc(value, _INT32), WIDE)
+
+
+@instruction(wide_type, "ai")
+def load_wide(builder: Any, data: Any, at: Any) -> Any:
+    return builder.zext(read_vector(builder, data, at, WIDE), ir.VectorType(_INT32, WIDE))
+
+
 @instruction(types.none, "aiv")
 def store(builder: Any, data: Any, at: Any, values: Any) -> None:
     write_vector(builder, data, at, values)
@@ -132,7 +158,7 @@ def append(builder: Any, data: Any, at: Any, values: Any, chosen: Any) -> Any:
     """Store the lanes whose bit is set in `chosen` side by side, and return where they end."""
     packing = ir.Constant(ir.ArrayType(_INT32, len(_PACKING)), _PACKING.tolist())
     table = builder.module.globals.get("packing") or cgutils.global_constant(builder, "packing", packing)
-    digits = _from_scalars(builder, [builder.load(builder.gep(table, [_INT64(0), chosen]))] * LANES)
+    digits = repeated(builder, builder.load(builder.gep(table, [_INT64(0), chosen])), LANES)
     order = builder.and_(builder.lshr(digits, _VECTOR(_DIGITS.tolist())), _VECTOR([LANES - 1] * LANES))
     # LLVM turns this into a single permutation where the processor has one.
     packed = [builder.extract_element(values, lane) for lane in _to_scalars(builder, order)]
@@ -140,12 +166,12 @@ def append(builder: Any, data: Any, at: Any, values: Any, chosen: Any) -> Any:
     return builder.add(at, builder.ctpop(chosen))
 
 
-@instruction(lanes_type, "vv")
+@instruction(LIKE_ITS_LANES, "vv")
 def minimum(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.icmp_unsigned("<", left, right), left, right)
 
 
-@instruction(lanes_type, "vvvv")
+@instruction(LIKE_ITS_LANES, "vvvv")
 def where_below(builder: Any, values: Any, limit: Any, below: Any, otherwise: Any) -> Any:
     return builder.select(builder.icmp_unsigned("<", values, limit), below, otherwise)
 
@@ -205,10 +231,10 @@ def prefetch(builder: Any, data: Any, at: Any) -> None:
 
 def _define_operator(operations: tuple[Any, ...], opcode: str) -> None:
     def typer(left, right):  # type: ignore[no-untyped-def]
-        return lanes_type if left == lanes_type else None
+        return left if isinstance(left, _LanesType) else None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        right = _converted(context, builder, "v", signature.args[1], values[1])
+        right = _converted(context, builder, "v", signature.args[1], values[1], signature.args[0].count)
         return getattr(builder, opcode)(values[0], right)
 
     for operation in operations:

@@ -12,6 +12,7 @@ from puffer_core.signatures.constants import EMPTY
 from puffer_core.signatures.lanes import (
     LANE_NUMBERS,
     LANES,
+    WIDE,
     Lanes,
     append,
     call_llvm,
@@ -19,24 +20,24 @@ from puffer_core.signatures.lanes import (
     get,
     instruction,
     lanes_below,
-    lanes_type,
     load,
+    load_wide,
     minimum,
     put,
     read_vector,
-    spread,
+    spread_wide,
     store,
+    wide_type,
     write_vector,
 )
 from puffer_core.signatures.mixing import reserve_factors
-from puffer_core.signatures.shingles import load_block
 
 # With fewer shingles, a reserve for every bin costs less than finding the empty ones.
 _FEW_SHINGLES, _FEW_FOR_HALVES = 32, 160
 _FEW_PAIRS = 20
 _EVEN_LANES, _ODD_LANES = 0x55, 0xAA
 _HALF = 0xFFFF
-_HALVES = ir.VectorType(ir.IntType(16), 2 * LANES)
+_HALVES, _WIDE_HALVES = (ir.VectorType(ir.IntType(16), 2 * count) for count in (LANES, WIDE))
 _Array = NDArray[np.uint32]
 
 
@@ -115,14 +116,14 @@ def fill_half_reserves(
         store(found, first, _paired_factors(load(even_bins, first), load(odd_bins, first)))
     while pairs - at > _FEW_PAIRS:
         _replace_by_least(found, at, low, high, count)
-        at += 4 * LANES
-    # The last few pairs go one at a time, over eight shingles at once. A repeated shingle changes nothing.
-    store(low, count, get(low, 0))
-    store(high, count, get(high, 0))
+        at += WIDE
+    # The last few pairs go one at a time, over many shingles at once. A repeated shingle changes nothing.
+    store(low, count, spread_wide(get(low, 0)))
+    store(high, count, spread_wide(get(high, 0)))
     for pair in range(at, pairs):
-        factors, least = get(found, pair), spread(EMPTY)
-        for shingle in range(0, count, LANES):
-            least = _lower_halves(least, factors, load(low, shingle), load(high, shingle))
+        factors, least = get(found, pair), spread_wide(EMPTY)
+        for shingle in range(0, count, WIDE):
+            least = _lower_halves(least, factors, load_wide(low, shingle), load_wide(high, shingle))
         put(found, pair, _least_lane(least & _HALF) | _least_lane(least >> 16) << 16)
     for at in range(even_count):
         _keep(reserves, get(even_bins, at), get(found, at) & _HALF)
@@ -133,17 +134,10 @@ def fill_half_reserves(
 @inlined
 def _replace_by_least(pairs: _Array, at: int, low: _Array, high: _Array, count: int) -> None:
     """Turn the factors of 32 pairs of bins into their reserves."""
-    a, b, c, d = load_block(pairs, at)
-    least_a = least_b = least_c = least_d = spread(EMPTY)
+    factors, least = load_wide(pairs, at), spread_wide(EMPTY)
     for shingle in range(count):
-        scaled, added = get(low, shingle), get(high, shingle)
-        least_a = _lower_halves(least_a, a, scaled, added)
-        least_b = _lower_halves(least_b, b, scaled, added)
-        least_c = _lower_halves(least_c, c, scaled, added)
-        least_d = _lower_halves(least_d, d, scaled, added)
-    least = least_a, least_b, least_c, least_d
-    for part in range(4):
-        store(pairs, at + part * LANES, least[part])
+        least = _lower_halves(least, factors, get(low, shingle), get(high, shingle))
+    store(pairs, at, least)
 
 
 @inlined
@@ -162,10 +156,10 @@ def _paired_factors(even_bins: Lanes, odd_bins: Lanes) -> Lanes:
     return reserve_factors(even_bins) & _HALF | reserve_factors(odd_bins) << 16
 
 
-@instruction(lanes_type, "vvvv")
+@instruction(wide_type, "vvvv")
 def _lower_halves(builder: Any, *lanes: Any) -> Any:
     """min(least, factors * scaled + added), in each half of each lane."""
-    least, factors, scaled, added = (builder.bitcast(vector, _HALVES) for vector in lanes)
+    least, factors, scaled, added = (builder.bitcast(vector, _WIDE_HALVES) for vector in lanes)
     values = builder.add(builder.mul(factors, scaled), added)
     return builder.bitcast(
         builder.select(builder.icmp_unsigned("<", values, least), values, least), lanes[0].type

@@ -11,11 +11,12 @@ from puffer_core.signatures.lanes import (
     LANE_NUMBERS,
     LANES,
     SLACK,
-    Lanes,
+    WIDE,
     append,
     get,
     lanes_equal,
     load,
+    load_wide,
     minimum,
     put,
     store,
@@ -26,7 +27,6 @@ from puffer_core.signatures.normalise import CHUNK_BYTES
 # Room for one chunk's units (never more than its bytes),
 # those kept from the chunk before, and whole-vector writes past the end.
 CAPACITY = CHUNK_BYTES + 4 * SLACK
-_Block = tuple[Lanes, Lanes, Lanes, Lanes]
 
 
 @cache
@@ -84,8 +84,8 @@ def split_words(
 @inlined
 def derive_high(low: NDArray[np.uint32], high: NDArray[np.uint32], count: int) -> None:
     """Units and tokens have 32 bits. Scrambled, they make a second hash that is independent of the first."""
-    for at in range(0, count, LANES):
-        store(high, at, mix32(load(low, at) + GOLDEN32))
+    for at in range(0, count, WIDE):
+        store(high, at, mix32(load_wide(low, at) + GOLDEN32))
 
 
 @subroutine
@@ -98,26 +98,13 @@ def hash_windows(
     """
     fours, squared = size // 4, base * base
     if fours:
-        for at in range(0, count - 3, 2 * LANES):
-            for half in (at, at + LANES):
-                front = load(items, half) * base + load(items, half + 1)
-                store(out, half, front * squared + (load(items, half + 2) * base + load(items, half + 3)))
-    for at in range(0, count - size + 1, 4 * LANES):
-        hashes = load_block(out if fours else items, at)
+        for at in range(0, count - 3, WIDE):
+            front = load_wide(items, at) * base + load_wide(items, at + 1)
+            store(out, at, front * squared + (load_wide(items, at + 2) * base + load_wide(items, at + 3)))
+    for at in range(0, count - size + 1, WIDE):
+        hashes = load_wide(out if fours else items, at)
         for place in range(at + 4, at + 4 * fours, 4):
-            hashes = _extend(hashes, squared * squared, out, place)
+            hashes = hashes * (squared * squared) + load_wide(out, place)
         for place in range(at + max(4 * fours, 1), at + size):
-            hashes = _extend(hashes, base, items, place)
-        for part in range(4):
-            store(out, at + part * LANES, mix32(hashes[part]))
-
-
-@inlined
-def load_block(data: NDArray[np.uint32], at: int) -> _Block:
-    return load(data, at), load(data, at + LANES), load(data, at + 2 * LANES), load(data, at + 3 * LANES)
-
-
-@inlined
-def _extend(hashes: _Block, factor: int, data: NDArray[np.uint32], at: int) -> _Block:
-    (a, b, c, d), (next_a, next_b, next_c, next_d) = hashes, load_block(data, at)
-    return a * factor + next_a, b * factor + next_b, c * factor + next_c, d * factor + next_d
+            hashes = hashes * base + load_wide(items, place)
+        store(out, at, mix32(hashes))
