@@ -69,7 +69,7 @@ def _search_an_index(store: Store, holders: type[np.generic]) -> None:
     part = write_part(store, "work/warm", [entries.without(np.arange(1))])
     section = SectionReader(store, part.blob, part.sections[0], np.dtype(holders), np.ones(125, np.uint8))
     list(section.read(0, 1000))
-    list(find_probes(entries.keys, section))
+    list(find_probes(entries.keys[:1], section))
     merge_entries([entries[1:], entries[1:]])
 
 

@@ -28,30 +28,43 @@ from puffer_core.signatures.lanes import (
 )
 
 _GROUP = 16  # a block is this many groups of this many keys
-_LINE_WORDS = 8  # in a cache line
-_DAMAGED = -1
 _TAG_BITS, _LARGEST_TAG = np.uint64(32), 2**32 - 1
-_ONE = np.uint64(1)
+_LINE_WORDS = 8  # in a cache line
+_PROBES_TO_READ_ALL = 4  # at so many for each block, only one block in fifty has none
+_DAMAGED = -1
 
 
 def find_probes(probes: Keys, section: SectionReader) -> Iterator[tuple[Indices, Array]]:
     """For each entry whose key is among the sorted, distinct `probes`: which probe, and the entry's value."""
     described = section.section
     reached = between(probes, described.first, described.last)
-    if not len(inside := probes[reached]):
+    if reached.start == reached.stop:
         return
-    blocks = np.empty((3, len(section.fences)), np.int64)
-    numbers, starts, stops = blocks[:, : _blocks_with_probes(section.fences, inside, blocks)]
-    tags = aligned_words(BLOCK + _GROUP)
+    numbers = section.blocks_between(int(probes[0]), int(probes[-1]))
+    if reached.stop - reached.start < _PROBES_TO_READ_ALL * len(numbers):
+        numbers = numbers[: _keep_blocks_with_probes(numbers, section.fences, probes[reached])]
+    tags, probe = aligned_words(BLOCK + _GROUP), reached.start
     for window in windows(section.store, section.blob, described.offset, section.block.itemsize, numbers):
         found = np.empty((2, len(window.rows) * BLOCK + 1), np.uint32)
         entries = described.entries - window.first * BLOCK
-        asked = starts[window.asked], stops[window.asked]
-        hits = _search(window.words, window.rows, window.salt, entries, inside, *asked, tags, found)
+        hits, probe = _search(window.words, window.rows, window.salt, entries, probes, probe, tags, found)
         if hits == _DAMAGED:
             raise section.store.damaged(section.blob.path, "fails a checksum")
         if hits:
-            yield found[0, :hits] + np.int64(reached.start), section.take(window, "values", found[1, :hits])
+            yield found[0, :hits].astype(np.int64), section.take(window, "values", found[1, :hits])
+
+
+@kernel_without_allocation
+def _keep_blocks_with_probes(blocks: Indices, fences: Keys, probes: Keys) -> int:
+    """Moves those of the sorted `blocks` that may hold a probe to the front, and returns how many."""
+    count = probe = 0
+    for block in blocks:
+        while probe < len(probes) and probes[probe] < fences[block]:
+            probe += 1
+        blocks[count] = block
+        # A key may span blocks, so a block can end in the next one's first key.
+        count += probe < len(probes) and probes[probe] <= fences[block + 1]
+    return count
 
 
 @kernel_without_allocation
@@ -61,34 +74,35 @@ def _search(
     salt: np.uint64,
     entries: int,
     probes: Keys,
-    starts: Indices,
-    stops: Indices,
+    probe: int,
     tags: Array,
     found: Array,
-) -> int:
-    """Looks for probes[starts[i] : stops[i]] in row blocks[i] of `words` (blocks, words a block).
+) -> tuple[int, int]:
+    """Looks for the probes from `probe` on, in the rows `blocks` of `words` (blocks, words a block).
 
-    Fills `found` (2, hits) with probes and, below them, their entries, and returns how many.
+    Fills `found` (2, hits) with probes and, below them, their entries. Returns how many, and the next probe.
     """
     hits = 0
     for at in range(len(blocks)):
         block, following = blocks[at], words[blocks[min(at + 1, len(blocks) - 1)]]
         if words[block, -1] != checksum(words, block, salt):
-            return _DAMAGED
+            return _DAMAGED, probe
         for word in range(0, len(following), _LINE_WORDS):  # so memory is read while this block is searched
             prefetch(following, word)
         keys = words[block, : min(BLOCK, entries - block * BLOCK)]
-        shift = _fill_tags(keys, tags)
-        probe = _next_tagged(tags, keys[0], shift, probes, starts[at], stops[at])
-        while probe < stops[at]:
-            key = probes[probe]
-            place = _GROUP * _group_of(tags, (key - keys[0]) >> shift)
-            while place < len(keys) and keys[place] <= key:
-                found[0, hits], found[1, hits] = probe, block * BLOCK + place
-                hits += keys[place] == key
-                place += 1
-            probe = _next_tagged(tags, keys[0], shift, probes, probe + 1, stops[at])
-    return hits
+        first, last, shift = keys[0], keys[-1], _fill_tags(keys, tags)
+        probe -= probe > 0 and probes[probe - 1] == first  # its key goes on from the block before
+        while probe < len(probes) and probes[np.uint64(probe)] <= last:
+            key = probes[np.uint64(probe)]
+            tag = (key - first) >> shift
+            place = _GROUP * _group_of(tags, tag)
+            if _is_in_group(tags, place, tag):
+                while place < len(keys) and keys[place] <= key:
+                    found[0, hits], found[1, hits] = probe, block * BLOCK + place
+                    hits += keys[place] == key
+                    place += 1
+            probe += 1
+    return hits, probe
 
 
 @inlined
@@ -104,16 +118,6 @@ def _fill_tags(keys: Keys, tags: Array) -> np.uint64:
         put(tags, BLOCK + group, get(tags, (group + 1) * _GROUP - 1))
     put(tags, BLOCK + _GROUP - 1, _LARGEST_TAG)
     return shift
-
-
-@inlined
-def _next_tagged(tags: Array, first: np.uint64, shift: np.uint64, probes: Keys, start: int, stop: int) -> int:
-    """The first probe from `start` whose tag is that of a key in the block, or `stop`."""
-    for probe in range(start, stop):
-        tag = (np.uint64(get(probes, probe)) - first) >> shift
-        if _is_in_group(tags, _GROUP * _group_of(tags, tag), tag):
-            return probe
-    return stop
 
 
 @instruction(types.int64, "ai")
@@ -137,38 +141,3 @@ def _compare(builder: Any, relation: str, tags: Any, start: Any, tag: Any) -> An
     group = read_vector(builder, tags, start, _GROUP)
     copies = repeated(builder, builder.trunc(tag, group.type.element), _GROUP)
     return to_bits(builder, builder.icmp_unsigned(relation, group, copies))
-
-
-@kernel_without_allocation
-def _blocks_with_probes(fences: Keys, probes: Keys, out: Indices) -> int:
-    """Fills `out` with each block that may hold a probe, and where those probes start and stop."""
-    count = start = 0
-    for block in range(len(fences) - 1):
-        fence = fences[block + 1]
-        following = _gallop(probes, start, fence)
-        # One key may span blocks.
-        stop = following + (following < len(probes) and probes[following] == fence)
-        out[0, count], out[1, count], out[2, count] = block, start, stop
-        count += start < stop
-        start = following
-    return count
-
-
-@inlined
-def _gallop(keys: Keys, start: int, key: np.uint64) -> int:
-    """The first place from `start` whose key is not below `key`. It is quick if that is near."""
-    reach = 32
-    while start + reach < len(keys) and keys[start + reach] < key:
-        reach *= 4
-    base, size = np.uint64(start), np.uint64(min(reach, len(keys) - start))
-    while size > _ONE:
-        half = size >> _ONE
-        base += half & _all_ones_if(keys[base + half - _ONE] < key)
-        size -= half
-    return int(np.int64(base + np.uint64(size == _ONE and keys[base] < key)))
-
-
-@inlined
-def _all_ones_if(condition: bool) -> np.uint64:
-    """Spares a binary search its branches, half of which the processor would guess wrong."""
-    return np.uint64(0) - np.uint64(condition)

@@ -11,7 +11,7 @@ from puffer_core.signatures.lanes import choose, get, put
 _FITS_CACHE = 8192  # a piece this small is sorted by one more pass, with about two bins a key
 _WIDE_BITS = 9
 _FEW = 24
-_MOST_MERGED = 8  # more runs are quicker to sort than to merge in pairs
+_MOST_MERGED = 16  # more runs are quicker to sort than to merge in pairs
 _PLAIN = (np.uint32, np.uint64)  # the types of value that kernels move
 
 
@@ -27,11 +27,11 @@ def sort_entries(keys: Keys, values: Array) -> tuple[Keys, Array]:
 
 def merge_entries(runs: list[tuple[Keys, Array]]) -> tuple[Keys, Array]:
     """Sorted runs, none of them empty, as one. It empties the list, so that each run is freed early."""
-    is_in_order = all(before[0][-1] <= after[0][0] for before, after in pairwise(runs))
-    if is_in_order or len(runs) > _MOST_MERGED or runs[0][1].dtype not in _PLAIN:
+    overlaps = sum(before[0][-1] > after[0][0] for before, after in pairwise(runs))
+    if not 0 < overlaps < _MOST_MERGED or runs[0][1].dtype not in _PLAIN:
         keys, values = (concatenated(column) for column in zip(*runs, strict=True))
         runs.clear()
-        return (keys, values) if is_in_order else sort_entries(keys, values)
+        return sort_entries(keys, values) if overlaps else (keys, values)
     while len(runs) > 1:
         at = min(range(len(runs) - 1), key=lambda at: len(runs[at][0]) + len(runs[at + 1][0]))
         columns = [np.require(column, requirements=["C", "W"]) for run in runs[at : at + 2] for column in run]
