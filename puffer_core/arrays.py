@@ -24,6 +24,11 @@ def starts_of_runs(values: Array) -> Mask:
     return starts
 
 
+def repeats_in(values: Array) -> Indices:
+    """The rows whose value equals the one before it."""
+    return np.flatnonzero(values[1:] == values[:-1]) + 1
+
+
 def distinct(values: Array) -> Array:
     """`np.unique`, which in newer versions hashes integers, and takes up to a hundred times as long."""
     ordered = np.sort(values)

@@ -5,7 +5,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from puffer_core.arrays import Array, Keys, starts_of_runs
+from puffer_core.arrays import Array, Keys, repeats_in, starts_of_runs
 from puffer_core.index.layout import Span
 from puffer_core.index.scratch import HeldSection
 from puffer_core.index.sorting import merge_entries
@@ -45,7 +45,7 @@ def earliest_only(entries: Entries, bases: Array) -> Entries:
 
     That need not be the lowest holder, since a release with scores lists its best one first.
     """
-    repeats = np.flatnonzero(~starts_of_runs(entries.keys))
+    repeats = repeats_in(entries.keys)
     firsts, slots = entries.without(repeats), repeats - np.arange(1, len(repeats) + 1)
     holders = entries.values[repeats]
     releases = bases.searchsorted(holders, "right")

@@ -7,6 +7,8 @@ import numpy as np
 
 from puffer_core.arrays import Array, Indices
 from puffer_core.catalog.manifest import Release
+from puffer_core.jit import kernel_without_allocation
+from puffer_core.signatures.lanes import choose, get
 
 
 def holder_type(documents: int) -> np.dtype[Any]:
@@ -45,7 +47,9 @@ class Numbering:
 
     def release_of(self, numbers: Indices) -> Indices:
         """Indices into `releases`."""
-        return self.bases.searchsorted(numbers, "right") - 1
+        found = np.empty(len(numbers), np.int64)
+        _find_releases(self.bases, np.require(numbers, np.int64, ["C", "A", "W"]), found)
+        return found
 
     def from_holders(self, commits: Sequence[int], holders: Array, kind: Any = np.int64) -> Array:
         """Renumber the holders of a segment that holds the releases `commits`."""
@@ -57,3 +61,15 @@ class Numbering:
         wide = holders.astype(np.int64)
         shifts = self.bases[places] - (ends - sizes)
         return np.asarray(wide + shifts[ends.searchsorted(wide, "right")], kind)
+
+
+@kernel_without_allocation
+def _find_releases(bases: Indices, numbers: Indices, found: Indices) -> None:
+    """A binary search without branches. On numbers in no order, `searchsorted` takes five times as long."""
+    for at in range(len(numbers)):
+        release, left = 0, len(bases)
+        while left > 1:
+            half = left >> 1
+            release += choose(get(bases, release + half) <= numbers[at], half, 0)
+            left -= half
+        found[at] = release

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from puffer_core.arrays import Indices, Keys, expand, starts_of_runs
+from puffer_core.arrays import Indices, Keys, expand, repeats_in, starts_of_runs
 from puffer_core.catalog.manifest import SegmentRef
 from puffer_core.index.candidates import PLACE_BITS, Members, Questions, across, within
 from puffer_core.index.document_sets import DocumentSet
@@ -15,7 +15,7 @@ from puffer_core.index.order import Order
 from puffer_core.index.probe import find_probes
 from puffer_core.index.reader import IndexReader
 from puffer_core.index.sorting import sort_entries
-from puffer_core.index.table import BLOCK, Entries, SectionReader
+from puffer_core.index.table import BLOCK, Entries, SectionReader, without
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Screen:
     def questions(self, entries: Entries) -> Iterator[Questions]:
         """The values of `entries` are the numbers of open and fresh documents, in the order of the corpus."""
         band, keys, documents = entries
-        distinct = keys if (starts := starts_of_runs(keys)).all() else keys[starts]
+        distinct = without(keys, repeats := repeats_in(keys))
         if (hits := self._holders_of(band, distinct)) is None:
             half = keys.searchsorted(distinct[len(distinct) // 2])
             yield from self.questions(Entries(band, keys[:half], documents[:half]))
@@ -51,10 +51,12 @@ class Screen:
         )
         found = Members(places >> PLACE_BITS, holders)
         rows = buckets = found.buckets[starts_of_runs(found.buckets)]
-        if distinct is not keys:
-            edges = np.append(np.flatnonzero(starts), len(keys))
-            sizes = edges[buckets + 1] - edges[buckets]
-            rows, buckets = expand(edges[buckets], sizes), buckets.repeat(sizes)
+        if len(repeats):
+            # Each repeat of a key moves the later keys on by one row.
+            repeated = repeats - np.arange(1, len(repeats) + 1)
+            before, through = (repeated.searchsorted(buckets, side) for side in ("left", "right"))
+            sizes = through - before + 1
+            rows, buckets = expand(buckets + before, sizes), buckets.repeat(sizes)
         own = Members(buckets, documents[rows].astype(np.int64))
 
         counts = ~self.removed.holds(holders)

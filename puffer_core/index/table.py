@@ -27,10 +27,7 @@ class Entries(NamedTuple):
     values: Array
 
     def without(self, rows: Indices) -> "Entries":
-        """`rows` are sorted. They are usually few, which makes this much faster than a mask."""
-        if not len(rows):
-            return self
-        return Entries(self.band, _without(self.keys, rows), _without(self.values, rows))
+        return Entries(self.band, without(self.keys, rows), without(self.values, rows))
 
 
 @cache
@@ -153,7 +150,10 @@ def _take(column: Array, stride: int, entries: Array, out: Array) -> None:
         out[at] = column[entry // BLOCK * stride + entry % BLOCK]
 
 
-def _without(column: Array, rows: Indices) -> Array:
+def without(column: Array, rows: Indices) -> Array:
+    """`rows` are sorted. They are usually few, which makes this much faster than a mask."""
+    if not len(rows):
+        return column
     rest = np.empty(len(column) - len(rows), column.dtype)
     _copy_around(column, rows, rest)
     return rest

@@ -6,7 +6,7 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from puffer_core.arrays import Array, are_among, distinct, gathered, records, starts_of_runs
+from puffer_core.arrays import Array, are_among, distinct, gathered, records, repeats_in
 from puffer_core.execution.job import Stage
 from puffer_core.index.candidates import CANDIDATE, Members, emit_candidates, within
 from puffer_core.index.copies import COPY, distinct_matches, inherited
@@ -52,8 +52,8 @@ def dedup_internal(job: ChangeJob[IngestPlan], shard: int, threads: int) -> Dedu
         """Emits the batch's candidates, and returns it with each key's holders in the order of the corpus."""
         band, keys, values = batch
         entries = Entries(band, keys, values["row"].astype(kind)) if is_ranked else batch
-        repeats = ~starts_of_runs(keys)
-        shared = np.flatnonzero(repeats | np.append(repeats[1:], False))
+        repeats = repeats_in(keys)
+        shared = distinct(np.concatenate([repeats - 1, repeats]))
         if is_ranked:
             entries.values[shared] = entries.values[
                 shared[np.lexsort((values["rank"][shared], keys[shared]))]
