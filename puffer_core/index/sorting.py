@@ -12,38 +12,42 @@ _FITS_CACHE = 8192  # a piece this small is sorted by one more pass, with about 
 _WIDE_BITS = 9
 _FEW = 24
 _MOST_MERGED = 16  # more runs are quicker to sort than to merge in pairs
-_PLAIN = (np.uint32, np.uint64)  # the types of value that kernels move
+_KERNEL_VALUES = (np.uint32, np.uint64)  # the types of value that kernels move
 
 
 def sort_entries(keys: Keys, values: Array) -> tuple[Keys, Array]:
-    if values.dtype not in _PLAIN:
+    if values.dtype not in _KERNEL_VALUES:
         sorted_keys, order = sort_entries(keys, np.arange(len(keys), dtype=np.uint32))
         return sorted_keys, gathered(values, order)
     sorted_keys, sorted_values = np.empty(len(keys), np.uint64), np.empty(len(keys), values.dtype)
-    keys, values = np.require(keys, requirements=["C", "W"]), np.require(values, requirements=["C", "W"])
-    _sort(keys, values, sorted_keys, sorted_values)
+    _sort(*_plain(keys, values), sorted_keys, sorted_values)
     return sorted_keys, sorted_values
 
 
 def merge_entries(runs: list[tuple[Keys, Array]]) -> tuple[Keys, Array]:
     """Sorted runs, none of them empty, as one. It empties the list, so that each run is freed early."""
     overlaps = sum(before[0][-1] > after[0][0] for before, after in pairwise(runs))
-    if not 0 < overlaps < _MOST_MERGED or runs[0][1].dtype not in _PLAIN:
+    if not 0 < overlaps < _MOST_MERGED or runs[0][1].dtype not in _KERNEL_VALUES:
         keys, values = (concatenated(column) for column in zip(*runs, strict=True))
         runs.clear()
         return sort_entries(keys, values) if overlaps else (keys, values)
     while len(runs) > 1:
         at = min(range(len(runs) - 1), key=lambda at: len(runs[at][0]) + len(runs[at + 1][0]))
-        columns = [np.require(column, requirements=["C", "W"]) for run in runs[at : at + 2] for column in run]
-        size = len(columns[0]) + len(columns[2])
-        runs[at : at + 2] = [(np.empty(size, np.uint64), np.empty(size, columns[1].dtype))]
-        _merge(*columns, *runs[at])
+        left, right = _plain(*runs[at]), _plain(*runs[at + 1])
+        size = len(left[0]) + len(right[0])
+        runs[at : at + 2] = [(np.empty(size, np.uint64), np.empty(size, left[1].dtype))]
+        _merge(*left, *right, *runs[at])
     return runs.pop()
 
 
 def sorting_order(numbers: Array) -> Indices:
     """A stable `argsort` of 64-bit integers, taken as unsigned."""
     return sort_entries(numbers.view(np.uint64), np.arange(len(numbers), dtype=np.uint32))[1].astype(np.int64)
+
+
+def _plain(keys: Keys, values: Array) -> tuple[Keys, Array]:
+    """Of one layout and one mutability, because numba would compile a kernel for each."""
+    return np.require(keys, requirements=["C", "W"]), np.require(values, requirements=["C", "W"])
 
 
 @kernel
@@ -132,13 +136,13 @@ def _merge(
             a, b = np.uint64(get(left_keys, left)), np.uint64(get(right_keys, right))
             put(keys, left + right, min(a, b))
             put(values, left + right, choose(a <= b, get(left_values, left), get(right_values, right)))
-            left, right = left + (a <= b), right + (a > b)
+            left, right = left + int(a <= b), right + int(a > b)
 
             a, b = np.uint64(get(left_keys, left_last)), np.uint64(get(right_keys, right_last))
             last = left_last + right_last + 1
             put(keys, last, max(a, b))
             put(values, last, choose(a > b, get(left_values, left_last), get(right_values, right_last)))
-            left_last, right_last = left_last - (a > b), right_last - (a <= b)
+            left_last, right_last = left_last - int(a > b), right_last - int(a <= b)
     for at in range(left, left_last + 1):
         keys[at + right], values[at + right] = left_keys[at], left_values[at]
     for at in range(right, right_last + 1):

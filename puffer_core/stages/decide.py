@@ -57,14 +57,16 @@ def decide(job: ChangeJob[Any], shard: int, threads: int) -> Round:
         _settle(standing, *_with_old_witnesses(standing, batch))
         for batch in read_spilled(job, parts, MATCH, everyone)
     ]
-    undecided = _settle(standing, *map(concatenated, zip(*waiting, strict=True)))[0] if waiting else ()
-    if len(undecided):  # all the matches that they found were removed, so they look further in the next round
+    effort = 1
+    if waiting and len(undecided := _settle(standing, *map(concatenated, zip(*waiting, strict=True)))[0]):
+        # All the matches that they found were removed, so they look further in the next round.
         standing.give_verdicts(distinct(undecided), NO_WITNESS, 0)
+        effort = 8 * standing.round.effort
 
     if not job.rule.chains and asked.any():
         fallen = standing.numbering.commits[asked].tolist()
         standing.reopen_orphans((), fallen, asked | job.order.seeing(asked))
-    return _next_round(standing, 8 * standing.round.effort if len(undecided) else 1)
+    return _next_round(standing, effort)
 
 
 def _settle(standing: Standing, askers: Indices, matches: Array) -> tuple[Indices, Array]:
