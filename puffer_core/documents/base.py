@@ -179,6 +179,9 @@ class DocumentFile(ABC):
         """The rows' own values, without what the reader added, such as line numbers."""
         return records
 
+    def forget_listed_categories(self) -> None:  # noqa: B027
+        """Later writers leave out any copy of a column's categories that the schema holds."""
+
     @abstractmethod
     def writer(self, sink: Sink, workers: Workers) -> AbstractContextManager[RecordWriter]:
         """Writes records in this file's format, schema and codec, and leaves `sink` open."""

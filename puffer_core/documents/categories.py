@@ -10,7 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from puffer_core.documents.arrays import POOL, STRINGS, VIEWS, binaries, decoded, to_arrow, to_numpy
-from puffer_core.documents.packing import copied, has_type, is_string_dictionary, typed, with_children
+from puffer_core.documents.packing import (
+    copied,
+    has_type,
+    is_string_dictionary,
+    typed,
+    with_children,
+    with_fields,
+)
 
 
 def is_scale(kind: pa.DataType) -> bool:
@@ -18,6 +25,15 @@ def is_scale(kind: pa.DataType) -> bool:
     if not pa.types.is_dictionary(kind) or is_string_dictionary(kind):
         return False
     return kind.value_type in (*STRINGS, *VIEWS) or bool(pa.types.is_integer(kind.value_type))
+
+
+def without_category_lists(schema: pa.Schema) -> pa.Schema:
+    """Polars repeats an `Enum`'s values in its field's metadata. Without them it reads a categorical."""
+
+    def stripped(field: pa.Field) -> pa.Field:
+        return field.remove_metadata() if is_scale(field.type) else field
+
+    return pa.schema([with_fields(field, stripped) for field in schema], schema.metadata)
 
 
 class UsedCategories:

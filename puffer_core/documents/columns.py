@@ -1,5 +1,6 @@
 """Which columns of a file matter."""
 
+import re
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any, ClassVar
@@ -10,6 +11,8 @@ from puffer_core.errors import InputError
 
 DEFAULT_ID = "id"
 URL_NAMES = ("url", "warc-target-uri")  # the second is what a WARC header calls it
+# The names of objects that only gather a row's own fields.
+_CONTAINER = re.compile("meta|extra|info|attributes|headers|properties")
 MOST_COLUMNS_LISTED = 50
 NOT_A_DOCUMENT = "is not text, a list of texts, or messages with role and content or from and value"
 
@@ -35,6 +38,11 @@ class Columns(msgspec.Struct, frozen=True):
     def from_options(cls, options: Any) -> "Columns":
         """From `IngestOptions`, or any others with its three column options."""
         return cls(options.text_column, options.id_column, options.quality_column)
+
+    @property
+    def without_quality(self) -> "Columns":
+        """For reading a release again, once its scores have done their work."""
+        return msgspec.structs.replace(self, quality=None)
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -66,8 +74,12 @@ def near_names(name: str) -> tuple[str, ...]:
 
 
 def is_near(other: str, name: str) -> bool:
-    """Whether two names differ only in letter case or nesting, as `URL` and `metadata.url` do."""
-    return near_names(other) == near_names(name)
+    """Whether two names mean the same, as `URL` and `metadata.url` do. `image.url` is another thing's."""
+    return near_names(other) == near_names(name) and _owners(other) == _owners(name)
+
+
+def _owners(name: str) -> list[str]:
+    return [part for part in name.lower().split(".")[:-1] if not _CONTAINER.search(part)]
 
 
 def missing_column(file: str, role: str, name: str, present: Iterable[str], advice: str = "") -> InputError:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from puffer_core.documents.sizes import row_bytes
+from puffer_core.documents.row_sizes import row_bytes
 
 STEP_BYTES = 1 << 20  # what a reader decodes at a time when it is asked for no batch size
 

@@ -43,6 +43,18 @@ def has_type(kind: pa.DataType, is_wanted: Callable[[pa.DataType], bool]) -> boo
     return is_wanted(kind) or any(has_type(kind.field(n).type, is_wanted) for n in range(kind.num_fields))
 
 
+def with_fields(field: pa.Field, change: Callable[[pa.Field], pa.Field]) -> pa.Field:
+    """`field`, with `change` applied to it and to every field in its structs and lists."""
+    kind = field.type
+    if pa.types.is_struct(kind):
+        kind = pa.struct([with_fields(child, change) for child in kind])
+    elif pa.types.is_large_list(kind):
+        kind = pa.large_list(with_fields(kind.value_field, change))
+    elif pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        kind = pa.list_(with_fields(kind.value_field, change), getattr(kind, "list_size", -1))
+    return change(field.with_type(kind))
+
+
 def is_string_dictionary(kind: pa.DataType) -> bool:
     """An ordered one does not count: its entries are the scale that the column is measured on."""
     return pa.types.is_dictionary(kind) and not kind.ordered and kind.value_type in (*STRINGS, *VIEWS)

@@ -21,7 +21,7 @@ from puffer_core.documents.arrays import (
     validity,
 )
 from puffer_core.documents.base import ColumnValues, DocumentFile, Documents
-from puffer_core.documents.categories import is_scale
+from puffer_core.documents.categories import is_scale, without_category_lists
 from puffer_core.documents.chats.advice import SAMPLE_ROWS, text_advice
 from puffer_core.documents.chats.text import join_texts
 from puffer_core.documents.chats.vocabulary import BYTES, ROLE, TYPE, is_in
@@ -89,6 +89,9 @@ class TabularFile(DocumentFile):
         self._fields = sorted(_walk(schema), key=lambda field: len(field[0]))
         self._found: dict[Columns, dict[tuple[str, str], Path]] = {}
 
+    def forget_listed_categories(self) -> None:
+        self.schema = without_category_lists(self.schema)
+
     def _require(self, columns: Columns) -> None:
         self._paths(columns)
 
@@ -140,7 +143,7 @@ class TabularFile(DocumentFile):
 
     def _near_paths(self, name: str) -> list[Path]:
         """The columns near `name`, itself included, that hold single values or lists of them."""
-        near = [(path, _plain(kind)) for path, kind in self._fields if is_near(path[-1], name)]
+        near = [(path, _plain(kind)) for path, kind in self._fields if is_near(".".join(path), name)]
         paths = [path for path, _ in near]
         return [
             path for path, kind in near if paths.count(path) == 1 and (_is_id(kind) or _is_list_of_ids(kind))

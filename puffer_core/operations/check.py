@@ -120,7 +120,7 @@ class _Checker:
         from puffer_core.documents.files import open_documents
 
         path, caught = data_path(name, file.path), Counter[int]()
-        columns = replace(record.reading.columns, quality=None)
+        columns = record.reading.columns.without_quality
         # Damage to the index is reported by the check of its segment.
         with suppress(DamageError), open_documents(partial(self.store.open, path), file.path) as opened:
             for records in opened.records(16 << 20):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from puffer_core.catalog.manifest import Manifest, Release, Snapshot
 from puffer_core.catalog.snapshots import ListedFile, live_files, snapshot_files, with_files
 from puffer_core.documents.categories import UsedCategories
-from puffer_core.documents.files import Columns, open_documents, select
+from puffer_core.documents.files import open_documents, select
 from puffer_core.exclusions.gate import Gate
 from puffer_core.execution.budget import Budget
 from puffer_core.execution.session import Session
@@ -61,7 +61,7 @@ def _without_caught_rows(
     """`file` as it is to be listed. If rows of it are caught, a copy without them is staged."""
     session, store = transaction.session, transaction.session.store
     release = session.log.at(snapshot.by.version).require(file.release)
-    columns: Columns = replace(session.record(release.record).reading.columns, quality=None)
+    columns = session.record(release.record).reading.columns.without_quality
     opened = partial(open_documents, partial(store.open, file.blob.path), file.path)
     is_caught, categories, rows = np.zeros(file.rows, bool), UsedCategories(), 0
     catching = {one.number for one in gate.exclusions if one.release == release.commit}
@@ -83,6 +83,7 @@ def _without_caught_rows(
 
     with opened() as source, store.writer(transaction.new_path("work", "staged-*")) as sink:
         rows = 0
+        source.forget_listed_categories()
         with source.writer(sink, 1) as writer:
             for records in source.records(budget.text_bytes(8 << 20)):
                 if (stays := ~is_caught[rows : rows + len(records)]).any():

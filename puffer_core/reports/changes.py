@@ -27,12 +27,14 @@ Name = tuple[str, str]  # the name of a release, and the path of a file in it
 
 def changes(session: Session, options: ChangesOptions) -> Changes:
     url = require_unused(session, *locations(options.output)) if options.output else None
-    return session.on_head(
-        lambda head: _changes(session, head, options, output_store(session, url) if url else None)
-    )
+    output, written = output_store(session, url) if url else None, list[str]()
+    return session.on_head(lambda head: _changes(session, head, options, output, written))
 
 
-def _changes(session: Session, head: Manifest, options: ChangesOptions, output: Store | None) -> Changes:
+def _changes(
+    session: Session, head: Manifest, options: ChangesOptions, output: Store | None, written: list[str]
+) -> Changes:
+    """`written` gathers the output's paths, so that a try at a newer head leaves none of an earlier try."""
     since = head.require_snapshot(options.since)
     until = head.require_snapshot(options.until) if options.until else None
     later = (
@@ -60,9 +62,9 @@ def _changes(session: Session, head: Manifest, options: ChangesOptions, output: 
     if output:
         before, after = RowReader(session, head, since), RowReader(session, head, until)
         names = added + differing + gone
-        listed = list(
-            on_threads(lambda name: _list_documents(before, after, name, output), names, usable_cores())
-        )
+        output.delete(written)
+        written[:] = map(_output_path, names)
+        listed = on_threads(lambda name: _list_documents(before, after, name, output), names, usable_cores())
         counts = {why: sum(one.get(why, 0) for one in listed) for why in _WHY}
     return Changes(
         since=since.name,
@@ -108,6 +110,10 @@ class _File(NamedTuple):
         )
 
 
+def _output_path(name: Name) -> str:
+    return f"{name[0]}/{name[1]}.parquet"
+
+
 def _list_documents(before: RowReader, after: RowReader, name: Name, output: Store) -> dict[str, int]:
     """Writes the documents of one file that came or went, and returns how many did for each reason."""
     old, new, tables = _File.find(before, name), _File.find(after, name), []
@@ -123,6 +129,6 @@ def _list_documents(before: RowReader, after: RowReader, name: Name, output: Sto
         if new:
             tables.append(new.listed(name, "came", new.rows.published, _INGESTED))
     table = pa.concat_tables(tables)
-    with output.writer(f"{name[0]}/{name[1]}.parquet") as sink:
+    with output.writer(_output_path(name)) as sink:
         pq.write_table(table, sink, compression="zstd")
     return {one["values"]: one["counts"] for one in table["why"].value_counts().to_pylist()}

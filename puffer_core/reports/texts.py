@@ -161,7 +161,7 @@ class _FileTexts:
                 yield from zip(wanted, self._at(partial(store.open, blob.path), inside), strict=True)
 
     def _at(self, open_file: Callable[[], pa.NativeFile], rows: list[int]) -> Iterator[Text]:
-        columns = replace(self._record.reading.columns, quality=None)
+        columns = self._record.reading.columns.without_quality
         live = {exclusion.number: exclusion for exclusion in self._ledger.head.live_exclusions}
         by_column = any(exclusion.column for exclusion in live.values())
         with open_documents(open_file, self._file.path) as opened:

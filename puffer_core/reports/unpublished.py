@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from msgspec.structs import replace
 
 from puffer_core.arrays import Mask
 from puffer_core.catalog.inputs import locate, require_unchanged
@@ -50,7 +49,7 @@ class InputScanner:
     def caught(self, commit: int, number: int) -> Mask:
         """Which rows of one file the exclusions catch."""
         record, sources = self._ledger.record(commit), self._ledger.session.sources
-        file, columns = record.files[number], replace(record.reading.columns, quality=None)
+        file, columns = record.files[number], record.reading.columns.without_quality
         caught = np.zeros(file.rows, bool)
         if (source := self.source_of(commit, number)) is None:
             return caught

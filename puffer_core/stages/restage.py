@@ -43,7 +43,7 @@ class Restaging:
         self._job, self._release, self._record = job, job.releases[commit], job.record(commit)
         self._number, self._all_fates, self._all_old_fates = number, fates, old_fates
         self._before = self.file = self._record.files[number]
-        self._columns = replace(self._record.reading.columns, quality=None)
+        self._columns = self._record.reading.columns.without_quality
         self._old_marks = self.marks = read_marks(job.store, self.file)
         self.is_staged = False  # whether the published file was written, or in a dry run would be
         self.is_missing = False  # whether its input was needed, and could not be found

@@ -114,6 +114,8 @@ class Rewriter:
         self, like: DocumentFile, read: Callable[[], Iterable[Numbered]], outputs: Iterable[int]
     ) -> FileRecord:
         job, categories = self._job, self._categories_to_keep(like, read)
+        if categories:
+            like.forget_listed_categories()
         paths = {
             PUBLISHED: job.transaction.new_path("work", "staged-*"),
             RESERVE: job.transaction.new_path("releases", "reserve-*"),

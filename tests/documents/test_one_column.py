@@ -66,7 +66,7 @@ def test_a_row_with_no_single_value_has_those_of_near_columns_and_lists(ending):
         {"url": "own", "meta": {"URL": "ignored"}},
         {"meta": {"URL": "nested"}},
         {"meta": {"URL": "first"}, "Url": [7, None, 8]},
-        {"a.url": "dotted"},
+        {"info.url": "dotted"},
         {"curl": "another name", "links": [{"url": "in a list of objects"}]},
         {"Url": []},
     ]

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -64,8 +65,9 @@ def test_an_opt_out_finds_its_column_under_a_near_name(corpus, saved, layout, en
 
 
 @pytest.mark.parametrize("ending", [".jsonl", ".parquet"])
-def test_a_row_that_has_the_column_is_judged_by_it_alone(corpus, saved, ending):
-    rows = [{"text": text(1), "url": OTHER, "image": {"url": SITE}}]
+def test_a_row_is_judged_by_its_own_column_and_not_by_that_of_another_thing(corpus, saved, ending):
+    rows = [{"text": text(1), "url": OTHER, "meta": {"url": SITE}, "image": {"url": SITE}}]
+    rows += [{"text": text(2), "url": None, "meta": {"url": None}, "image": {"url": SITE}}]
     corpus.ingest(saved(f"a{ending}", rows_saved(rows, ending)), release="a")
     assert corpus.exclude(name="x", domains=saved("sites.txt", "example.com"), column="url").excluded == 0
 
@@ -126,6 +128,34 @@ def test_a_bad_row_of_several_columns_is_erased_as_a_copy(corpus, saved):
     corpus.exclude(name="x", copies_of=saved("notice.parquet", pairs((SECRET, answer))), text_column=columns)
 
     assert holding(SECRET, corpus.url) == []
+
+
+@pytest.mark.parametrize("ending", [".parquet", ".arrow"])
+def test_an_erased_value_leaves_the_schema_in_which_polars_lists_an_enum(corpus, saved, ending):
+    enum, is_parquet = pl.Enum(["low", SECRET, "high"]), ending == ".parquet"
+    rows = [
+        (name, text(name), level, [level], {"inner": level})
+        for name, level in zip("abc", enum.categories, strict=True)
+    ]
+    schema = {
+        "id": pl.String,
+        "text": pl.String,
+        "level": enum,
+        "all": pl.List(enum),
+        "meta": pl.Struct({"inner": enum}),
+    }
+    frame, source = pl.DataFrame(rows, schema, orient="row"), saved(f"a{ending}", b"")
+    (frame.write_parquet if is_parquet else frame.write_ipc)(source)
+    corpus.ingest(source, release="a")
+    corpus.snapshot("pinned")
+
+    corpus.exclude(name="x", ids=saved("ids.txt", "b"))
+
+    for url in [*corpus.files(), *corpus.files("pinned")]:
+        stored = pq.read_schema(url) if is_parquet else pa.ipc.open_file(url).schema
+        assert SECRET.encode() not in stored.serialize().to_pybytes()
+        left = (pl.read_parquet if is_parquet else pl.read_ipc)(url)
+        assert left.to_dicts() == frame.to_dicts()[::2]
 
 
 class TestOrderedCategories:

@@ -14,7 +14,13 @@ from puffer_core.documents.arrow.messages import FILE_MAGIC, batch_headers, deco
 from puffer_core.documents.base import RecordWriter, Sink
 from puffer_core.documents.columns import Columns
 from puffer_core.documents.grouping import regroup
-from puffer_core.documents.packing import has_type, is_string_dictionary, packed, with_one_dictionary
+from puffer_core.documents.packing import (
+    has_type,
+    is_string_dictionary,
+    packed,
+    with_fields,
+    with_one_dictionary,
+)
 from puffer_core.documents.tabular import TabularFile
 from puffer_core.documents.writing import GroupWriter
 from puffer_core.sizes import SIZES
@@ -57,8 +63,8 @@ class ArrowFile(TabularFile):
                 # IPC hands over the file's own offsets, which kernels must be able to trust. Bad UTF-8 is
                 # left for `extract`, which can name the row.
                 batch.validate()
-                for column in batch.columns:
-                    column.view(_as_binary(column.type)).validate(full=True)
+                for field, column in zip(batch.schema, batch.columns, strict=True):
+                    column.view(with_fields(field, _as_binary).type).validate(full=True)
                 passed += len(batch)
                 yield pa.Table.from_batches([batch])
 
@@ -95,11 +101,5 @@ def _spooled(file: ipc.RecordBatchFileWriter, schema: pa.Schema) -> Iterator[ipc
             file.write_batch(batch)
 
 
-def _as_binary(kind: pa.DataType) -> pa.DataType:
-    """`kind` with binary in place of each string type, at every depth."""
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_as_binary(field.type)) for field in kind])
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        make = pa.list_ if pa.types.is_list(kind) else pa.large_list
-        return make(kind.value_field.with_type(_as_binary(kind.value_type)))
-    return next((binary for string, binary in AS_BINARY.items() if kind == string), kind)
+def _as_binary(field: pa.Field) -> pa.Field:
+    return field.with_type(next((new for old, new in AS_BINARY.items() if field.type == old), field.type))

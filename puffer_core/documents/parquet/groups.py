@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 
 from puffer_core.documents.arrays import POOL
 from puffer_core.documents.packing import packed
-from puffer_core.documents.sizes import value_bytes
+from puffer_core.documents.row_sizes import value_bytes
 
 LONG_VALUE_BYTES = 256
 CODECS = {"NONE", "SNAPPY", "GZIP", "BROTLI", "LZ4", "ZSTD"}

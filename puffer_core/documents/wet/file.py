@@ -21,7 +21,7 @@ from puffer_core.documents.arrays import (
     validity,
 )
 from puffer_core.documents.base import ColumnValues, Documents, RecordWriter, Sink
-from puffer_core.documents.columns import Columns, missing_column, near_names
+from puffer_core.documents.columns import Columns, is_near, missing_column, near_names
 from puffer_core.documents.compression import compress
 from puffer_core.documents.grouping import STEP_BYTES
 from puffer_core.documents.ids import as_ids
@@ -121,7 +121,7 @@ class WetFile(RawFile):
 
     def _near_values(self, records: pa.Table, name: str, wanted: Mask) -> Iterator[ColumnValues]:
         for other in near_names(name):
-            if (values := self._single_values(records, other)) is not None:
+            if is_near(other, name) and (values := self._single_values(records, other)) is not None:
                 yield ColumnValues(np.arange(len(records), dtype=np.int64), values)
 
     def contents(self, records: pa.Table) -> pa.Table:
