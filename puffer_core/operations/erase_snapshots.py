@@ -1,27 +1,31 @@
 """Takes the rows that an erasing exclusion catches out of every snapshot. Each file keeps its URL."""
 
+from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
 from msgspec.structs import replace
 
-from puffer_core.catalog.manifest import Manifest, Release, Snapshot
+from puffer_core.catalog.manifest import Manifest, Snapshot
 from puffer_core.catalog.snapshots import ListedFile, live_files, snapshot_files, with_files
 from puffer_core.documents.categories import UsedCategories
-from puffer_core.documents.files import open_documents, select
+from puffer_core.documents.files import Columns, DocumentFile, open_documents, select
 from puffer_core.exclusions.gate import Gate
 from puffer_core.execution.budget import Budget
 from puffer_core.execution.session import Session
 from puffer_core.execution.transaction import Transaction
 from puffer_core.threads import checkpoint, on_threads
 
+Marked = dict[tuple[int, str], set[int]]  # numbers of exclusions, by a release's commit and a file's path
+
 
 def erase_in_snapshots(transaction: Transaction, head: Manifest, budget: Budget) -> None:
     """Stages the new files and commits their listings, unless another writer changes the snapshots first."""
     session, outdated = transaction.session, head.snapshots_to_erase
-    gate = Gate(
-        session.metadata, head, head.erasures, cache(partial(session.open_signer, head, budget.device))
-    )
+    judged = min((one.judged for one in outdated), default=head.version)
+    unmet = [one for one in head.erasures if one.by.version > judged]
+    gate = Gate(session.metadata, head, unmet, cache(partial(session.open_signer, head, budget.device)))
+    marked = _marked_files(session, head, {one.number for one in unmet})
     # A file with the same bytes as a published one needs no reading: that has been through every exclusion.
     clean = {(file.release, file.blob.digest) for file in live_files(session.metadata, head)}
     due = {
@@ -31,7 +35,7 @@ def erase_in_snapshots(transaction: Transaction, head: Manifest, budget: Budget)
         if (file.release, file.blob.digest) not in clean
     }
     erased = on_threads(
-        lambda item: _without_caught_rows(transaction, head, budget, gate, *item),
+        lambda item: _without_caught_rows(transaction, marked, budget, gate, *item),
         due.values(),
         budget.threads,
     )
@@ -56,13 +60,18 @@ def erase_in_snapshots(transaction: Transaction, head: Manifest, budget: Budget)
 
 
 def _without_caught_rows(
-    transaction: Transaction, head: Manifest, budget: Budget, gate: Gate, snapshot: Snapshot, file: ListedFile
+    transaction: Transaction, marked: Marked, budget: Budget, gate: Gate, snapshot: Snapshot, file: ListedFile
 ) -> ListedFile:
     """`file` as it is to be listed. If rows of it are caught, a copy without them is staged."""
     session, store = transaction.session, transaction.session.store
     release = session.log.at(snapshot.by.version).require(file.release)
     columns = session.record(release.record).reading.columns.without_quality
     opened = partial(open_documents, partial(store.open, file.blob.path), file.path)
+    marked_by = marked.get((release.commit, file.path))
+    # Signing a file's texts again is the slow way, for where the index says so or no longer knows them.
+    is_suspect = not all(one.reads_rows for one in gate.exclusions) if marked_by is None else bool(marked_by)
+    if not (is_suspect or (gate.reads_rows and _is_opted_out(gate, opened, columns))):
+        return file
     is_caught, categories, rows = np.zeros(file.rows, bool), UsedCategories(), 0
     catching = {one.number for one in gate.exclusions if one.release == release.commit}
     is_caught[:] = bool(catching)  # a block takes every row of its release
@@ -76,7 +85,7 @@ def _without_caught_rows(
                 categories.add(select(records, ~is_caught[rows : rows + len(records)]))
             rows += len(records)
     if len(categories.unused):  # they may be those of an erased row that was never published
-        catching |= _marked_by(session, head, release, file.path) & {one.number for one in gate.exclusions}
+        catching |= marked_by or set()
         catching |= gate.listing_unused(categories)
     if not catching:
         return file
@@ -103,13 +112,20 @@ def _without_caught_rows(
     )
 
 
-def _marked_by(session: Session, head: Manifest, release: Release, path: str) -> set[int]:
-    """The exclusions that now catch a row of this input file. None is known if its release has gone."""
-    records = [session.record(one.record) for one in head.releases if one.commit == release.commit]
+def _marked_files(session: Session, head: Manifest, numbers: set[int]) -> Marked:
+    """Which of the exclusions `numbers` catch a row of each input file of a live release.
+
+    Ids and copies are found through the index, and so also among rows that only a snapshot still holds.
+    """
+    releases = [release for release in head.releases if not release.blocked]
+    records = session.store.each(session.record, [release.record for release in releases])
     return {
-        number
-        for record in records
+        (release.commit, file.path): numbers.intersection(file.marked_by)
+        for release, record in zip(releases, records, strict=True)
         for file in record.files
-        if file.path == path
-        for number in file.marked_by
     }
+
+
+def _is_opted_out(gate: Gate, opened: Callable[[], DocumentFile], columns: Columns) -> bool:
+    with opened() as source:
+        return gate.lists_a_category_of(source) or len(gate.scan(source, columns, set())[0].rows) > 0

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from puffer_core import ConflictError, Corpus, UsageError
+from puffer_core.exclusions.gate import Gate
 from puffer_core.storage.local import LocalStore
 from tests.support.oracle import rows_in
 from tests.support.releases import make_release, text
@@ -115,6 +116,30 @@ def test_an_erasure_reaches_into_it_and_is_recorded(how, place, tmp_path):
     assert (len(info.erased), info.rows) == (1, 11)
     corpus.gc(abandoned_after=0)
     assert corpus.check().problems == []
+
+
+@pytest.mark.parametrize("how", ["ids", "copies", "values"])
+def test_an_erasure_finds_a_displaced_row_in_it_and_signs_no_other_file(how, tmp_path, monkeypatch):
+    corpus = Corpus(tmp_path / "corpus")
+    files = {"a.parquet": [text("secret"), text(1)], "b.parquet": [text(2), text(3)]}
+    crawl = make_release(tmp_path, "crawl", files)
+    crawl.ingest(corpus)
+    corpus.snapshot("old")
+    make_release(tmp_path, "curated", [text("secret"), text(2)]).ingest(corpus, priority=1)
+    (listed := tmp_path / "list.txt").write_text(crawl.files["a.parquet"][0]["id"])
+    notice = make_release(tmp_path, "notice", [text("secret")]).folder
+    kinds = {
+        "ids": {"ids": listed},
+        "copies": {"copies_of": notice},
+        "values": {"values": listed, "column": "id"},
+    }
+    signed, judge = [], Gate.judge_in_full
+    monkeypatch.setattr(Gate, "judge_in_full", lambda *given: signed.append(given[1].name) or judge(*given))
+
+    corpus.exclude(name="x", **kinds[how])
+
+    assert texts_of(contents(corpus.files("old"), None)) == sorted(map(text, (1, 2, 3)))
+    assert signed == ["a.parquet"]
 
 
 def test_a_benchmark_leaves_it_alone(tmp_path):
