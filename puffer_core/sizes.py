@@ -10,6 +10,7 @@ class Sizes:
     batch_items: int | None = None  # in every batch, chunk and spill; None for as many as memory allows
     small_input_bytes: int = 8 << 20  # such a file is read once, whole, for both its digest and its rows
     slice_bytes: int = 64 << 20  # of input files, for one shard of `sign`
+    gpu_bytes_a_thread: int = 1 << 30  # of input, which takes a thread longer to sign than a GPU to open
     group_bytes: int = 8 << 20  # of an output file, encoded and compressed together
     document_bytes: int = 256 << 20  # a file with a larger document is refused
     one_shard_entries: int = 1 << 20  # up to here, all bands of a segment share one file

@@ -11,8 +11,6 @@ from puffer_core.sizes import SIZES
 from puffer_core.threads import usable_cores
 
 _THREAD_BYTES = 96 << 20  # a thread that has this much never waits for memory
-# Opening a GPU takes seconds. A thread takes longer than that to sign this much input.
-GPU_BYTES_A_THREAD = 1 << 30
 _MOST_THREADS_FOR_GPU = 8  # more are held up by the interpreter, and not by signing
 _EXPANSION = 8  # a generous guess at decoded bytes for each stored byte
 
@@ -37,7 +35,9 @@ class Budget(msgspec.Struct, frozen=True):
 
     def device_for(self, stored_bytes: int) -> str:
         """For a process that is to sign inputs of that size."""
-        is_worth_opening = self.threads <= min(_MOST_THREADS_FOR_GPU, stored_bytes // GPU_BYTES_A_THREAD)
+        is_worth_opening = self.threads <= min(
+            _MOST_THREADS_FOR_GPU, stored_bytes // SIZES.gpu_bytes_a_thread
+        )
         return "cpu" if self.device == "auto" and not is_worth_opening else self.device
 
     @property

@@ -1,6 +1,7 @@
 """Signing and verification on the calling thread."""
 
 import threading
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,8 @@ from puffer_core.signatures import Signed, SigningRule
 from puffer_core.signatures.attachments import apply_seals
 from puffer_core.signatures.buffers import Ragged, batches, utf8_buffers
 from puffer_core.signatures.compare import Search, find_first
-from puffer_core.signatures.documents import Shape, new_scratch, sign_texts, sign_tokens
-from puffer_core.signatures.normalise import new_reader
+from puffer_core.signatures.documents import Scratch, Shape, new_scratch, sign_texts, sign_tokens
+from puffer_core.signatures.normalise import Reader, new_reader
 from puffer_core.signatures.tokenizer import load_tokenizer
 from puffer_core.signatures.tokens import tokenise
 
@@ -20,8 +21,11 @@ _TOKEN_BATCH_BYTES = 256 << 10  # so that text and tokens stay in the cache
 
 
 class _WorkingMemory(threading.local):
-    def __init__(self) -> None:
-        self.reader, self.scratch = new_reader(), new_scratch()
+    """Each thread's own, made when it first signs."""
+
+    @cached_property
+    def arrays(self) -> tuple[Reader, Scratch]:
+        return new_reader(), new_scratch()
 
 
 _memory = _WorkingMemory()
@@ -74,7 +78,7 @@ class CpuSigner:
         return search.found, positions - search.distances
 
     def _sign(self, texts: Ragged, signed: Signed) -> None:
-        reader, scratch = _memory.reader, _memory.scratch
+        reader, scratch = _memory.arrays
         if self._tokenizer is None:
             sign_texts(*texts, self.shape, reader, scratch, *signed)
             return

@@ -5,6 +5,8 @@ import importlib
 import shutil
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pyarrow as pa
@@ -16,6 +18,7 @@ from puffer_core.execution import budget
 from puffer_core.rule import Rule
 from puffer_core.signatures import gpu, open_signer
 from puffer_core.signatures.gpu.source import Geometry
+from puffer_core.sizes import SIZES
 from puffer_core.threads import in_order
 from tests.signatures import host_cupy
 from tests.signatures.support import (
@@ -166,6 +169,26 @@ def test_batches_follow_free_memory_and_overlap_on_every_gpu(machine):
     assert machine.most_busy == 8
 
 
+@pytest.mark.parametrize("fails", [False, True])
+def test_threads_that_wait_for_a_stream_share_one_batch(machine, fails, monkeypatch):
+    signer = gpu_signer(Rule(), TINY)
+    streams = [signer._idle.get() for _ in signer.gpus[0].streams]
+    machine.launches.clear()
+    if fails:
+        monkeypatch.setitem(signer.gpus[0].kernels, "sketch_tiles", None)
+    with ThreadPoolExecutor(6) as pool:
+        calls = [
+            pool.submit(assert_signs_alike, signer, [mixed_text(at, 20), None] * at) for at in range(1, 7)
+        ]
+        while len(signer._waiting) < len(calls):
+            time.sleep(0.01)
+        signer._idle.put(streams[0])
+
+    # Only the thread that launched sees a failure. The others sign their texts on the CPU.
+    assert [type(call.exception()) for call in calls if call.exception()] == [TypeError] * fails
+    assert len(launches(machine, "hash_shingles")) == 1
+
+
 def test_a_full_device_leaves_the_work_to_the_cpu(machine):
     signer = gpu_signer(Rule(), TINY)
     machine.full = True
@@ -229,12 +252,12 @@ def test_auto_opens_the_device_only_for_a_release_that_repays_it(machine, monkey
     size = (release.folder / "part.parquet").stat().st_size
     assert release.ingest(corpus, dry_run=True).device == "cpu"
     assert not machine.launches
-    monkeypatch.setattr(budget, "GPU_BYTES_A_THREAD", 1)
+    monkeypatch.setattr(SIZES, "gpu_bytes_a_thread", 1)
     assert [budget.Budget(2 << 30, threads, "auto").device_for(size) for threads in (8, 9)] == ["auto", "cpu"]
     assert release.ingest(corpus, dry_run=True, device="cpu", workers=1).device == "cpu"
-    monkeypatch.setattr(budget, "GPU_BYTES_A_THREAD", size + 1)
+    monkeypatch.setattr(SIZES, "gpu_bytes_a_thread", size + 1)
     assert release.ingest(corpus, dry_run=True, device="gpu").device == "Host shim"
-    monkeypatch.setattr(budget, "GPU_BYTES_A_THREAD", size)
+    monkeypatch.setattr(SIZES, "gpu_bytes_a_thread", size)
     assert release.ingest(corpus, workers=1).device == "Host shim"
     assert_matches_oracle(corpus, [release])
 

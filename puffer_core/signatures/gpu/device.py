@@ -61,15 +61,17 @@ class Stream:
             self._stream.synchronize()
         self._in_use.clear()
 
-    def upload_texts(self, texts: Ragged) -> Resident:
-        geometry, offsets = self.gpu.geometry, texts.offsets
-        strips = -(-np.diff(offsets) // geometry.strip_bytes)
-        layout = np.zeros((3, len(offsets)), np.int32)
-        layout[0] = offsets - offsets[0]
+    def upload_texts(self, *pieces: Ragged) -> Resident:
+        """As one batch."""
+        geometry, sizes = self.gpu.geometry, np.concatenate([np.diff(piece.offsets) for piece in pieces])
+        strips = -(-sizes // geometry.strip_bytes)
+        layout = np.zeros((3, len(sizes) + 1), np.int32)
+        layout[0, 1:] = np.cumsum(sizes)
         layout[1, 1:] = np.cumsum(strips)
         layout[2, 1:] = np.cumsum(-(-strips // geometry.tile_strips))
         with self._current():
-            data, rows = self._upload(texts.data[offsets[0] : offsets[-1]]), self._upload(layout)
+            data = self._upload(*(piece.data[piece.offsets[0] : piece.offsets[-1]] for piece in pieces))
+            rows = self._upload(layout)
             return Resident(data, rows[0], rows[1], rows[2], int(layout[1, -1]), int(layout[2, -1]))
 
     def sign(self, texts: Resident) -> list[Any]:
@@ -154,11 +156,11 @@ class Stream:
         self._in_use.append(pinned)
         return pinned
 
-    def _upload(self, array: NDArray[Any]) -> Any:
-        on_device = self._empty(array.shape, array.dtype)
-        if array.size:
-            pinned = self._pinned_like(array)
-            np.copyto(pinned, array)
+    def _upload(self, *arrays: NDArray[Any]) -> Any:
+        """Set end to end."""
+        on_device = self._empty((sum(map(len, arrays)), *arrays[0].shape[1:]), arrays[0].dtype)
+        if on_device.size:
+            pinned = np.concatenate(arrays, out=self._pinned_like(on_device))
             on_device.set(pinned, stream=self._stream)
         return on_device
 

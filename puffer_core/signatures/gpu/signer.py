@@ -1,9 +1,13 @@
 """Signing and verification spread over the streams of every GPU."""
 
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +23,18 @@ from puffer_core.signatures.gpu.source import Geometry
 Job = Callable[[Stream], Callable[[], None]]
 
 
+class _Piece(NamedTuple):
+    """Some of one caller's texts, and where their keys and signatures go."""
+
+    texts: Ragged
+    signed: Signed
+    declined: Future[NDArray[np.intp] | None]  # the texts that are left to the CPU; None for all
+
+    @property
+    def size(self) -> int:
+        return int(self.texts.offsets[-1] - self.texts.offsets[0])
+
+
 class GpuSigner(CpuSigner):
     """What a GPU cannot hold or would be slow at goes to the CPU kernels, which give the same results."""
 
@@ -30,6 +46,8 @@ class GpuSigner(CpuSigner):
         self.device = gpus[0].name if len(gpus) == 1 else f"{len(gpus)} x {gpus[0].name}"
         self._largest_text = min(gpu.largest_text for gpu in gpus)
         self._room = min(geometry.batch_bytes, self._largest_text)
+        self._most_documents = max(1, 4 * self._room // (8 * rule.hashes))
+        self._waiting, self._queueing = deque[_Piece](), threading.Lock()
         if rule.shingle != "token":
             self.batch_bytes = self._room
         self._idle: SimpleQueue[Stream] = SimpleQueue()
@@ -41,27 +59,68 @@ class GpuSigner(CpuSigner):
         if self.rule.shingle == "token":
             super()._sign(texts, signed)  # the tokenizer, on the CPU, takes nearly all the time
             return
-        most_documents = max(1, 4 * self._room // (8 * self.rule.hashes))
-        self._run(
-            partial(self._start_signing, texts.part(rows), signed.part(rows))
-            for rows in batches(texts.offsets, self._room, most_documents)
-        )
+        pieces = [
+            _Piece(texts.part(rows), signed.part(rows), Future())
+            for rows in batches(texts.offsets, self._room, self._most_documents)
+        ]
+        self._sign_on_device([piece for piece in pieces if piece.size <= self._largest_text])
+        for piece in pieces:
+            if piece.size > self._largest_text or (declined := piece.declined.result()) is None:
+                super()._sign(piece.texts, piece.signed)
+                continue
+            for document in declined:
+                row = slice(document, document + 1)
+                piece.signed.signatures[row] = 0
+                super()._sign(piece.texts.part(row), piece.signed.part(row))
 
-    def _start_signing(self, texts: Ragged, signed: Signed, stream: Stream) -> Callable[[], None]:
-        on_cpu = super()._sign
-        if texts.offsets[-1] - texts.offsets[0] > self._largest_text:
-            return partial(on_cpu, texts, signed)
+    def _sign_on_device(self, pieces: list[_Piece]) -> None:
+        """Returns once this thread or another has taken each piece.
+
+        A thread that gets a stream takes all that waits. So batches grow when the GPU is what threads wait
+        for, however small their own are.
+        """
+        taken: list[_Piece] = []
+
+        def jobs() -> Iterator[Job]:
+            for piece in pieces:
+                while not (piece.declined.running() or piece.declined.done()):
+                    yield partial(self._start_signing, taken)
+
+        with self._queueing:
+            self._waiting.extend(pieces)
         try:
-            keys, signatures, declined = map(stream.download, stream.sign(stream.upload_texts(texts)))
-        except MemoryError:
-            return partial(on_cpu, texts, signed)
+            self._run(jobs())
+        finally:
+            for piece in taken:
+                if not piece.declined.done():
+                    piece.declined.set_result(None)
+
+    def _take_batch(self) -> list[_Piece]:
+        batch: list[_Piece] = []
+        size = documents = 0
+        with self._queueing:
+            while self._waiting:
+                size, documents = size + self._waiting[0].size, documents + len(self._waiting[0].signed.keys)
+                if batch and (size > self._room or documents > self._most_documents):
+                    break
+                batch.append(self._waiting.popleft())
+                batch[-1].declined.set_running_or_notify_cancel()
+        return batch
+
+    def _start_signing(self, taken: list[_Piece], stream: Stream) -> Callable[[], None]:
+        taken += (batch := self._take_batch())
+        results = []
+        with suppress(MemoryError):
+            if batch:
+                resident = stream.upload_texts(*(piece.texts for piece in batch))
+                results = [stream.download(array) for array in stream.sign(resident)]
 
         def collect() -> None:
-            signed.keys[:], signed.signatures[:] = keys, signatures
-            for document in np.flatnonzero(declined):
-                row = slice(document, document + 1)
-                signed.signatures[row] = 0
-                on_cpu(texts.part(row), signed.part(row))
+            stop = 0
+            for piece in batch if results else ():
+                start, stop = stop, stop + len(piece.signed.keys)
+                piece.signed.keys[:], piece.signed.signatures[:], flags = (one[start:stop] for one in results)
+                piece.declined.set_result(np.flatnonzero(flags))
 
         return collect
 
