@@ -1,19 +1,22 @@
 """Where compiled code is kept, and when it is used again."""
 
+import importlib.util
 import os
 import runpy
+import shutil
 import tempfile
 
 import numba
 import pytest
 
-from puffer_core.jit import cache as jit
+from puffer_core.jit import cache
 
 KERNEL = """
-from puffer_core.jit import kernel
+import numba
 from puffer_core.errors import PufferError
 
-@kernel
+@use_cache
+@numba.njit
 def double(number):
     return 2 * number
 """
@@ -21,38 +24,30 @@ def double(number):
 
 @pytest.fixture
 def places(tmp_path, monkeypatch):
-    """A package, a home and a temporary folder of the test's own."""
+    """A package with its own copy of the cache's code, a home and a temporary folder."""
     package, home, temporary = (tmp_path / name for name in ("package", "home", "temporary"))
-    for folder in (package, home, temporary):
+    for folder in (package, package / "jit", home, temporary):
         folder.mkdir(0o755)
-    (package / "jit.py").touch()
+    shutil.copy(cache.__file__, package / "jit")
     (package / "errors.py").write_text("from puffer_core.deeper import LIMIT")
     (package / "deeper.py").write_text("LIMIT = 1")
     (package / "kernels.py").write_text(KERNEL)
-    monkeypatch.setattr(jit, "_PACKAGE", package)
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
     monkeypatch.setenv("XDG_CACHE_HOME", str(home))
-    forget()
-    yield package, home, temporary
-    forget()
+    return package, home, temporary
 
 
-def forget():
-    for function in (
-        jit.cache_folder,
-        jit._shared_folders,
-        jit._source_digest,
-        jit._read_module,
-        jit._has_cache_hooks,
-    ):
-        function.cache_clear()
+def cache_of(package):
+    """The module, as a new process would import it."""
+    spec = importlib.util.spec_from_file_location(cache.__name__, package / "jit/cache.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def loads_from_cache(package):
-    """Run the kernel as a new process would."""
-    forget()
-    double = runpy.run_path(str(package / "kernels.py"))["double"]
+    double = runpy.run_path(str(package / "kernels.py"), {"use_cache": cache_of(package).use_cache})["double"]
     assert double(21) == 42
     return bool(double.stats.cache_hits)
 
@@ -66,7 +61,6 @@ def test_the_first_signing_says_what_the_wait_is(places, caplog):
         KERNEL.replace("def double", "def sign_texts") + "double = sign_texts"
     )
     for is_said in (True, False):
-        jit._announce_wait.cache_clear()
         caplog.clear()
         loads_from_cache(places[0])
         assert ("puffer warm" in caplog.text) == is_said
@@ -74,7 +68,7 @@ def test_the_first_signing_says_what_the_wait_is(places, caplog):
 
 def test_a_kernel_compiles_once(places):
     assert [loads_from_cache(places[0]) for _ in range(2)] == [False, True]
-    assert jit.cache_folder().is_relative_to(places[0])
+    assert cache_of(places[0]).cache_folder().is_relative_to(places[0])
 
 
 def test_an_edit_to_an_imported_module_compiles_again(places):
@@ -85,7 +79,7 @@ def test_an_edit_to_an_imported_module_compiles_again(places):
 
 def test_a_truncated_cache_file_is_replaced(places):
     loads_from_cache(places[0])
-    for file in jit.cache_folder().iterdir():
+    for file in cache_of(places[0]).cache_folder().iterdir():
         file.write_bytes(file.read_bytes()[:100])
     assert [loads_from_cache(places[0]) for _ in range(2)] == [False, True]
 
@@ -101,12 +95,12 @@ def test_a_read_only_package_caches_at_home_or_else_in_the_temporary_folder(plac
     package, home, temporary = places
     make_unwritable(package)
     assert [loads_from_cache(package) for _ in range(2)] == [False, True]
-    assert jit.cache_folder().parent == home
+    assert cache_of(places[0]).cache_folder().parent == home
     home.rename(home.with_name("gone"))
     home.touch()
     temporary.chmod(0o1777)
     assert [loads_from_cache(package) for _ in range(2)] == [False, True]
-    assert jit.cache_folder().parent == temporary
+    assert cache_of(places[0]).cache_folder().parent == temporary
 
 
 @pytest.mark.parametrize("fault", ["open folder", "open parent", "link", "another owner"])
@@ -114,7 +108,7 @@ def test_a_folder_that_others_control_is_never_used(places, fault):
     package, home, temporary = places
     make_unwritable(package)
     loads_from_cache(package)
-    folder = jit.cache_folder()
+    folder = cache_of(places[0]).cache_folder()
     if fault == "open folder":
         folder.chmod(0o777)
     elif fault == "open parent":
@@ -126,4 +120,6 @@ def test_a_folder_that_others_control_is_never_used(places, fault):
     else:
         pytest.skip("only root can give a folder away")
     assert not loads_from_cache(package)
-    assert jit.cache_folder() is None or jit.cache_folder().parent == temporary
+    assert (
+        cache_of(places[0]).cache_folder() is None or cache_of(places[0]).cache_folder().parent == temporary
+    )

@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from puffer_core import Corpus, UsageError
-from puffer_core.catalog import sealed
 from puffer_core.catalog.sealed import FORMAT
 from tests.stored.support import kinds_in
 from tests.support.rules import KINDS
@@ -23,14 +22,15 @@ def test_every_released_format_has_its_archive():
 
 
 @pytest.fixture(params=["created", "last changed"])
-def newer(request, tmp_path, monkeypatch):
+def newer(request, tmp_path):
     """A corpus that a later version created, or only changed last."""
     release = overlapping(tmp_path, "a", 0)
     if request.param == "last changed":
         release.ingest(Corpus(tmp_path / "corpus"))
-    with monkeypatch.context() as patch:
-        patch.setattr(sealed, "FORMAT", FORMAT + 1)
-        overlapping(tmp_path, "b", 2).ingest(Corpus(tmp_path / "corpus"))
+    older = set(tmp_path.glob("corpus/**/*.json"))
+    overlapping(tmp_path, "b", 2).ingest(Corpus(tmp_path / "corpus"))
+    for path in set(tmp_path.glob("corpus/**/*.json")) - older:
+        path.write_text(path.read_text().replace(f'{{"format":{FORMAT},', f'{{"format":{FORMAT + 1},'))
     return Corpus(tmp_path / "corpus")
 
 
