@@ -21,9 +21,11 @@ from puffer_core.options import (
     RepairOptions,
     WithdrawOptions,
     load_scorer,
+    locations,
 )
 from puffer_core.results import Report
 from puffer_core.rule import PRESETS, Method, Rule, Shingle
+from puffer_core.storage.locations import is_local
 
 SIMILARITIES = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99)
 
@@ -112,7 +114,8 @@ def ingest(open_corpus: OpenCorpus, quality_function: str | None, **options: Any
 
     # A dry run may have no right to write, and a model or a GPU is loaded once.
     is_one_process = options["dry_run"] or options["workers"] or scorer or options["device"] == "gpu"
-    with choosing_runner(options, None if is_one_process else input_sizes) as given:
+    are_local = all(map(is_local, [corpus.url, *locations(options["inputs"])]))
+    with choosing_runner(options, None if is_one_process else input_sizes, are_local) as given:
         report = corpus.ingest(**given, quality_function=scorer)
     written = [f"The removal list and a report are in {options['output']}."] * bool(options["output"])
     return CommandResult(report, [*summaries.ingest_lines(report, options["restore"]), *written])

@@ -13,19 +13,19 @@ RUNNER = Option(
     "runner",
     Literal["auto", "threads", "processes", "spark"],
     "auto",
-    "Where the stages run. auto takes processes for a large ingest on a large machine, and else threads.",
+    "Where the stages run. auto takes processes where one interpreter would leave cores idle.",
 )
 
 
 @contextmanager
 def choosing_runner(
-    options: dict[str, Any], input_sizes: Callable[[], list[int]] | None = None
+    options: dict[str, Any], input_sizes: Callable[[], list[int]] | None = None, is_local: bool = False
 ) -> Iterator[dict[str, Any]]:
     """Starts the runner that `options` name, and yields them with it. Processes divide the memory."""
     name, memory, cores = options["runner"], parse_size(options["memory"]), usable_cores()
     processes = processes_for(memory, cores)
-    if name == "auto" and processes > 1:
-        processes = processes_for(memory, cores, input_sizes()) if input_sizes else 1
+    if name == "auto" and (processes > 1 or is_local):
+        processes = processes_for(memory, cores, input_sizes(), is_local) if input_sizes else 1
     if name == "spark":
         with own_session() as spark:
             yield options | {"runner": spark}

@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 THREADS_A_PROCESS = 8  # with more, they start to queue for the interpreter
 LEAST_MEMORY = 250_000_000  # for so many threads
 LEAST_INPUT = 2 << 30  # with less, threads have finished by the time processes have paid for their start
+TINY_FILE_BYTES, TINY_FILES_A_PROCESS = 48 << 10, 1000
 
 
 class ProcessRunner:
@@ -62,8 +63,15 @@ class ProcessRunner:
             pool.shutdown(cancel_futures=True)
 
 
-def processes_for(memory: int, cores: int, sizes: Sequence[int] | None = None) -> int:
+def are_tiny(sizes: Sequence[int]) -> bool:
+    """On a local disk, such files are mostly work for the interpreter, for which threads only queue."""
+    return sum(sizes) < TINY_FILE_BYTES * len(sizes)
+
+
+def processes_for(memory: int, cores: int, sizes: Sequence[int] | None = None, is_local: bool = False) -> int:
     """How many to start. Given the `sizes` of input files: how many pay, since each takes whole files."""
+    if sizes and is_local and are_tiny(sizes):
+        return max(1, min(cores, memory // LEAST_MEMORY, len(sizes) // TINY_FILES_A_PROCESS))
     most = min(-(-cores // THREADS_A_PROCESS), memory // LEAST_MEMORY)
     if sizes is not None:
         most = min(most, sum(sizes) // max(sizes)) if sum(sizes) >= LEAST_INPUT else 1

@@ -17,6 +17,7 @@ from puffer_core.documents.files import open_documents
 from puffer_core.errors import ConflictError, InputError, UsageError, VoidedError
 from puffer_core.execution.budget import Budget
 from puffer_core.execution.job import Job
+from puffer_core.execution.processes import are_tiny
 from puffer_core.execution.session import Session
 from puffer_core.execution.transaction import Transaction
 from puffer_core.operations.admission import Request, admit, place_for
@@ -29,7 +30,7 @@ from puffer_core.results import IngestReport, Restoration
 from puffer_core.rule import Rule
 from puffer_core.stages.change import ChangeJob
 from puffer_core.stages.jobs import IngestJob
-from puffer_core.stages.plan import TINY_FILE_BYTES, IngestPlan, cut_slices
+from puffer_core.stages.plan import IngestPlan, cut_slices
 from puffer_core.storage.locations import is_local
 
 
@@ -85,13 +86,12 @@ class Add(Change[IngestReport]):
 
     def _budget_for(self, rule: Rule, is_shared: bool) -> Budget:
         budget, sources = self.budget, [file.source for file in self.listing.files]
-        size = sum(one.size for one in sources)
-        # Tiny local files are mostly work for the interpreter, for which threads would only queue.
+        sizes = [one.size for one in sources]
         are_local = self.session.store.concurrency == 1 and all(is_local(one.url) for one in sources)
-        if are_local and size < TINY_FILE_BYTES * len(sources) and rule.shingle != "token":
+        if are_local and are_tiny(sizes) and rule.shingle != "token":
             budget = replace(budget, workers=1)
         writes_here = self.reading.publish and not self.dry_run and not is_shared
-        return budget.holding_inputs(size) if writes_here else budget
+        return budget.holding_inputs(sum(sizes)) if writes_here else budget
 
     def catch_up(self, head: Manifest, job: ChangeJob[Any]) -> Job[Any] | None:
         name = self.options.release

@@ -8,7 +8,6 @@ from puffer_core.sizes import SIZES
 from puffer_core.stages.change import ChangePlan
 
 SMALLEST_SLICE = 2 << 20
-TINY_FILE_BYTES = 48 << 10
 FILE_BYTES = 64 << 10  # what opening one more file costs, as bytes
 
 

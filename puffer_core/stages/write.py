@@ -141,6 +141,7 @@ class _SliceWriter:
 def write(job: ChangeJob[Any], shard: int, threads: int) -> Written:
     slices = job.once(_slices)
     part = slices[shard]
+    # How many of its files to write at once. `job.crew` then shares the threads among all open files.
     threads = max(threads, -(-job.budget.threads * part.weight // max(1, sum(one.weight for one in slices))))
     writer = _SliceWriter(job, part, threads)
     work = [partial(writer.list_removals, number) for number in part.chunks if number in writer.changed]

@@ -96,6 +96,20 @@ def test_processes_start_only_where_they_pay(memory, cores, sizes, processes):
     assert processes_for(memory, cores, sizes) == processes
 
 
+@pytest.mark.parametrize(
+    ("cores", "files", "is_local", "processes"),
+    [
+        (2, 10_000, True, 2),
+        (64, 10_000, True, 8),
+        (64, 3000, True, 3),
+        (64, 1999, True, 1),
+        (2, 10_000, False, 1),
+    ],
+)
+def test_thousands_of_tiny_local_files_get_a_process_for_each_core(cores, files, is_local, processes):
+    assert processes_for(2 * GB, cores, [16_000] * files, is_local) == processes
+
+
 def test_on_a_large_machine_the_processes_share_the_memory(monkeypatch):
     monkeypatch.setattr(runners, "usable_cores", lambda: 64)
     options = {"runner": "auto", "memory": "4GB"}
