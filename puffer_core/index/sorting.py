@@ -9,7 +9,7 @@ from puffer_core.jit import kernel, kernel_without_allocation, subroutine
 from puffer_core.signatures.lanes import choose, get, put
 
 _FITS_CACHE = 8192  # a piece this small is sorted by one more pass, with about two bins a key
-_WIDE_BITS = 9
+_WIDE_BITS = 8
 _FEW = 24
 _MOST_MERGED = 16  # more runs are quicker to sort than to merge in pairs
 _KERNEL_VALUES = (np.uint32, np.uint64)  # the types of value that kernels move
