@@ -112,6 +112,8 @@ def require_name(name: object, what: str = "a release") -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class _Checked:
+    """Options whose types are checked as they are made."""
+
     def __post_init__(self) -> None:
         for name, kind, _, _ in options_of(type(self)):
             value = getattr(self, name)
@@ -129,6 +131,8 @@ class _Checked:
 
 @dataclass(frozen=True, kw_only=True)
 class Resources(_Checked):
+    """What an operation may use of the machine."""
+
     memory: str | int = option("Memory that one process may use for data, such as 512MB.", "2GB")
     workers: int | None = option("Threads for each process. By default, one for each core.", None)
     device: Device = option(
@@ -145,6 +149,8 @@ class Resources(_Checked):
 
 @dataclass(frozen=True, kw_only=True)
 class ReadingInputs(_Checked):
+    """For an operation that may have to read earlier inputs again."""
+
     inputs_at: Location | Sequence[Location] = option(
         "A folder or URL to which inputs have moved since they were ingested.", ()
     )
@@ -164,6 +170,8 @@ class _Scoring(_Checked):
 
 @dataclass(frozen=True, kw_only=True)
 class CommitOptions(Resources):
+    """For an operation that makes a commit."""
+
     dry_run: bool = option("Report what would happen, and change nothing.", False)
     run_id: str | None = None  # a run commits once, however often it is started
 
@@ -177,6 +185,8 @@ class CommitOptions(Resources):
 
 @dataclass(frozen=True, kw_only=True)
 class ChangeOptions(ReadingInputs, CommitOptions):
+    """For a commit that can bring documents back."""
+
     restore: bool = option(
         "Bring back documents that stop being removed. Otherwise they stay owed until repair.", True
     )
@@ -189,6 +199,8 @@ class _Erasing(_Checked):
 
 @dataclass(frozen=True, kw_only=True)
 class AddOptions(ChangeOptions):
+    """For adding a release, from files or from keys."""
+
     release: str = option("The release's name. Its kept rows go to data/NAME/.")
     replace: bool = option("Withdraw a different release of this name, in the same commit.", False)
     protect: bool = option("Never merge its segment with others, so that withdrawing it stays cheap.", False)

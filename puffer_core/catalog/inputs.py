@@ -16,6 +16,8 @@ _DIGEST_BYTES = 2 << 20
 
 
 class Opened(NamedTuple):
+    """An input that is ready to be read, and to be digested."""
+
     digest: Callable[[], str]  # for a large file, a pass of its own
     open: Callable[[], "pa.NativeFile"]
 

@@ -8,6 +8,8 @@ from puffer_core.catalog.records import ReleaseRecord
 
 
 class MarkedFile(msgspec.Struct, frozen=True):
+    """A published file, as `_SUCCESS` lists it."""
+
     path: str
     size: int
     xxh3_128: str

@@ -55,9 +55,8 @@ class Chunk(msgspec.Struct, frozen=True, omit_defaults=True):
     removals: Blob | None = None
     witnesses: dict[int, int] = {}  # how many removals have a witness in each commit
     copies: int = 0  # removals whose signature equals their witness's
-    commonest: tuple[int, int, int] | None = (
-        None  # the top witness of inexact copies: commit, position, count
-    )
+    # The witness of the most inexact copies: its commit and position, and how many.
+    commonest: tuple[int, int, int] | None = None
 
 
 class ReleaseRecord(msgspec.Struct, frozen=True, kw_only=True):

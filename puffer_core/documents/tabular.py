@@ -84,6 +84,8 @@ ROLES = {
 
 
 class TabularFile(DocumentFile):
+    """A file with a schema, in which columns are found by name and checked by type."""
+
     def _set_schema(self, schema: pa.Schema) -> None:
         self.schema, self.has_scales = schema, has_type(pa.struct(schema), is_scale)
         self._fields = sorted(_walk(schema), key=lambda field: len(field[0]))

@@ -44,12 +44,16 @@ class Stage(Generic[Output]):
 
 
 class _Receipt(msgspec.Struct, Generic[Output], frozen=True):
+    """What one shard made, and when it ran."""
+
     output: Output
     started: float
     finished: float
 
 
 class _Saved(msgspec.Struct, Generic[Plan], frozen=True):
+    """All that another process needs to resume a job."""
+
     plan: Plan
     base: int
     budget: Budget

@@ -11,6 +11,8 @@ from puffer_core.storage import Blob
 
 
 class Section(msgspec.Struct, frozen=True, array_like=True):
+    """A sorted run of one band's entries within a part: where it lies, and its first and last key."""
+
     band: int
     offset: int
     entries: int
@@ -27,11 +29,15 @@ class Part(msgspec.Struct, frozen=True):
 
 
 class SignatureFile(msgspec.Struct, frozen=True):
+    """The signatures of consecutive documents of a release."""
+
     blob: Blob
     documents: int
 
 
 class Segment(msgspec.Struct, frozen=True):
+    """The index of one release or of several: every band key, beside the documents that hold it."""
+
     documents: int  # holders count from 0 through its releases in order
     parts: list[Part]
     signatures: list[SignatureFile] = []  # at level 0 only, in the order of positions

@@ -23,6 +23,8 @@ _LOW, _HALF = np.uint64(2**32 - 1), np.uint64(32)
 
 
 class Window(NamedTuple):
+    """One read: consecutive rows of a stored array."""
+
     words: Keys  # (rows, words a row), of which only those at `rows` were asked for
     rows: Indices
     first: int  # the number of the first row in `words`

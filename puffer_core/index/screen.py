@@ -52,7 +52,7 @@ class Screen:
         found = Members(places >> PLACE_BITS, holders)
         rows = buckets = found.buckets[starts_of_runs(found.buckets)]
         if len(repeats):
-            # Each repeat of a key moves the later keys on by one row.
+            # `buckets` count distinct keys. Each repeat of a key puts the later ones a row further on.
             repeated = repeats - np.arange(1, len(repeats) + 1)
             before, through = (repeated.searchsorted(buckets, side) for side in ("left", "right"))
             sizes = through - before + 1

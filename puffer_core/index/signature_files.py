@@ -13,6 +13,8 @@ from puffer_core.storage import Store
 
 
 class Stored(NamedTuple):
+    """What the index holds of some documents, apart from their keys."""
+
     signatures: Array  # (documents, signature bytes) uint8
     ranks: Keys  # lower comes first; 0 throughout a release with no scores
 

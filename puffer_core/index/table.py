@@ -22,6 +22,8 @@ BLOCK = 256
 
 
 class Entries(NamedTuple):
+    """Keys of one band in rising order, each with a value such as the document that holds it."""
+
     band: int
     keys: Keys
     values: Array

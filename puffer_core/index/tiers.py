@@ -6,6 +6,8 @@ from puffer_core.catalog.manifest import Manifest, SegmentRef
 
 
 class Merge(NamedTuple):
+    """Segments that are to become one, at `level`."""
+
     level: int
     inputs: tuple[SegmentRef, ...]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from puffer_core.arrays import Array, Indices, Keys
+from puffer_core.arrays import Array, Indices, Keys, are_among, distinct
 from puffer_core.catalog.inputs import reading
 from puffer_core.catalog.manifest import OWN_RELEASE, Exclusion, Manifest, Release
 from puffer_core.catalog.paths import segment_path
@@ -157,9 +157,8 @@ def _with_internal_witnesses(
         for c in reversed(chunks)
         if OWN_RELEASE in c.witnesses
     ):
-        positions = np.union1d(
-            positions, found.positions[np.isin(found.documents, positions) & (found.commits == OWN_RELEASE)]
-        )
+        is_internal = are_among(found.documents, positions) & (found.commits == OWN_RELEASE)
+        positions = distinct(np.concatenate([positions, found.positions[is_internal]]))
     return positions
 
 

@@ -35,7 +35,7 @@ class Change(Operation[Outcome]):
 
     names: Sequence[
         str
-    ] = ()  # releases that it must publish, or else fail; others are published if they can be
+    ] = ()  # releases that it fails without publishing; others are published if they can be
     restore = True
     inputs_at: Sequence[str] = ()
 

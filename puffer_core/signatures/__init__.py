@@ -64,6 +64,8 @@ class SigningRule(Protocol):
 
 
 class Signed(NamedTuple):
+    """The band keys and signatures of a batch of texts."""
+
     keys: NDArray[np.uint64]  # (documents, bands); all 0 for a text with no keys, else never 0
     signatures: NDArray[np.uint8]  # (documents, signature_bytes)
 

@@ -32,6 +32,8 @@ _memory = _WorkingMemory()
 
 
 class CpuSigner:
+    """A `Signer` that runs the numba kernels."""
+
     device = "cpu"
     batch_bytes = 4 << 20
 

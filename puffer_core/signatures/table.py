@@ -16,6 +16,8 @@ SLOTS = 1 << 16
 
 
 class Table(NamedTuple):
+    """What each character normalises to."""
+
     units: NDArray[np.uint32]  # by code point: its unit, or IRREGULAR + a row of `irregular`
     irregular: NDArray[np.uint32]  # rows of: marks to add to the unit before, then units; 0 for none
 

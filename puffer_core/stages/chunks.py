@@ -26,6 +26,8 @@ _ID_BYTES = 100
 
 
 class Batch(NamedTuple):
+    """Signed documents. Each field has one element for each."""
+
     keys: Keys
     signatures: Array
     ranks: Keys | None = None
@@ -37,6 +39,8 @@ class Batch(NamedTuple):
 
 
 class SignedChunk(msgspec.Struct, frozen=True):
+    """Where the parts of one chunk have been put."""
+
     chunk: Chunk
     run: Part
     signatures: SignatureFile | None
@@ -46,6 +50,8 @@ class SignedChunk(msgspec.Struct, frozen=True):
 
 
 class ChunkWriter:
+    """Takes batches in order, and stores a chunk whenever they fill its share of the memory."""
+
     def __init__(self, job: Job[Any], threads: int) -> None:
         self._job, self._threads, self._new_path = job, threads, job.transaction.new_path
         self._capacity = job.budget.chunk_documents(job.rule)

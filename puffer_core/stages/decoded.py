@@ -13,6 +13,8 @@ from puffer_core.threads import Workers
 
 
 class Decoded(NamedTuple):
+    """A closed input file, and all of its rows."""
+
     file: DocumentFile
     records: list[pa.Table]
 

@@ -26,6 +26,8 @@ from puffer_core.threads import in_order
 
 
 class Deduplicated(msgspec.Struct, frozen=True):
+    """One part of the release's segment, and the candidates that were found in it."""
+
     part: Part
     candidates: list[Part]
 

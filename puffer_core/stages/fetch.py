@@ -21,6 +21,8 @@ from puffer_core.threads import in_order
 
 
 class Fetched(msgspec.Struct, frozen=True):
+    """Candidates with their signatures."""
+
     pairs: list[Part]  # by the document that asks
     groups: list[Part]  # by group
 

@@ -35,6 +35,8 @@ STAGES = {stage.name: stage for stage in _ALL}
 
 
 class ReconcileJob(ChangeJob[ChangePlan]):
+    """Brings the stored releases up to date with a change. It signs nothing."""
+
     plan_type, pipeline, stages = ChangePlan, pipelines.RECONCILE, STAGES
 
     def task_counts(self, at_least: int) -> dict[Cut, int]:
@@ -49,6 +51,8 @@ class ReconcileJob(ChangeJob[ChangePlan]):
 
 
 class IngestJob(ChangeJob[IngestPlan]):
+    """Signs a new release, and then settles its fates and any others that it changes."""
+
     plan_type, pipeline, stages = IngestPlan, pipelines.INGEST, STAGES
 
     def task_counts(self, at_least: int) -> dict[Cut, int]:
@@ -97,6 +101,8 @@ class IngestJob(ChangeJob[IngestPlan]):
 
 
 class CompactJob(Job[CompactPlan]):
+    """Makes the merges that are due."""
+
     plan_type, pipeline, stages = CompactPlan, pipelines.COMPACT, STAGES
 
     def task_counts(self, at_least: int) -> dict[Cut, int]:

@@ -12,6 +12,8 @@ FILE_BYTES = 64 << 10  # what opening one more file costs, as bytes
 
 
 class IngestPlan(ChangePlan, frozen=True, kw_only=True):
+    """A change that also adds a release, from `files`."""
+
     release: str
     reading: Reading
     files: list[InputFile]

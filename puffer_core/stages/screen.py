@@ -19,6 +19,8 @@ from puffer_core.threads import on_threads
 
 
 class Screened(msgspec.Struct, frozen=True):
+    """The candidates that one shard found in the index."""
+
     candidates: list[Part]
 
 

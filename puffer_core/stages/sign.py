@@ -34,6 +34,8 @@ _scoring = threading.Lock()  # a user's model is rarely safe to call from two th
 
 
 class SignedSlice(msgspec.Struct, frozen=True):
+    """The files of one slice, and the chunks that their documents became."""
+
     files: list[FileRecord]
     chunks: list[SignedChunk]
     device: str

@@ -17,6 +17,8 @@ from puffer_core.threads import in_order
 
 
 class Verified(msgspec.Struct, frozen=True):
+    """The matches of one shard, and how many of its keys were past the bucket limit."""
+
     matches: list[Part]
     crowded_keys: int
 

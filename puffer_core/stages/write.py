@@ -35,6 +35,8 @@ class Slice(NamedTuple):
 
 
 class Written(msgspec.Struct):
+    """What one slice of a release has stored, for the release's new record."""
+
     commit: int
     files: dict[int, FileRecord] = {}  # by number, those whose record has changed
     chunks: dict[int, Chunk] = {}
@@ -45,6 +47,8 @@ class Written(msgspec.Struct):
 
 
 class _SliceWriter:
+    """Writes the removal lists and the files of one slice. Several threads call it at once."""
+
     def __init__(self, job: ChangeJob[Any], part: Slice, threads: int) -> None:
         self.job, self.commit = job, part.commit
         self.record, self.written = job.record(part.commit), Written(part.commit)

@@ -36,6 +36,8 @@ RUN_BATCHES, REMOTE_RUN_BYTES = 2, 64 << 20
 
 
 class ParquetFile(TabularFile):
+    """A Parquet file. It is written back with the same schema, codecs and metadata."""
+
     format_name = "Parquet"
 
     def __init__(self, file: pa.NativeFile, name: str, open_again: Callable[[], pa.NativeFile]) -> None:

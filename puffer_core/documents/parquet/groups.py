@@ -30,6 +30,8 @@ def codecs_of(metadata: pq.FileMetaData) -> list[str]:
 
 
 class GroupEncoder:
+    """Turns rows into a row group like those of the file with `metadata`. Any thread may call it."""
+
     def __init__(self, metadata: pq.FileMetaData, codecs: list[str]) -> None:
         leaves = [metadata.schema.column(index) for index in range(metadata.num_columns)]
         types = {(leaf.physical_type, leaf.logical_type.type) for leaf in leaves}

@@ -32,6 +32,8 @@ class Resident(NamedTuple):
 
 
 class Gpu:
+    """One device, with the kernels of one rule compiled for it, and its streams."""
+
     def __init__(self, number: int, rule: SigningRule, geometry: Geometry) -> None:
         self.number, self.rule, self.geometry = number, rule, geometry
         with cupy.cuda.Device(number):
