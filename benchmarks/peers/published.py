@@ -62,7 +62,8 @@ class Index:
         is_kept[np.concatenate(on_threads(repeats, columns))] = False
 
         def screen_and_add(band: Band, column: np.ndarray) -> None:
-            is_kept[band.known(column, np.flatnonzero(is_kept))] = False
+            # A copy, since the other bands' threads write to it meanwhile.
+            is_kept[band.known(column, np.flatnonzero(is_kept.copy()))] = False
             band.add(column)
 
         on_threads(screen_and_add, self._bands, columns)
