@@ -12,7 +12,7 @@ from puffer_core.index.reader import IndexReader
 from puffer_core.index.table import Entries, write_part
 from puffer_core.index.tiers import Merge
 
-_BATCH_ENTRIES = 1 << 19  # a batch and its copies stay in the processor's cache
+_BATCH_ENTRIES = 1 << 20  # each batch becomes a section, whose fences cost a small release one request
 
 
 class CompactPlan(msgspec.Struct, frozen=True):
