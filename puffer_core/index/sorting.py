@@ -26,8 +26,8 @@ def sort_entries(keys: Keys, values: Array) -> tuple[Keys, Array]:
 
 def merge_entries(runs: list[tuple[Keys, Array]]) -> tuple[Keys, Array]:
     """Sorted runs, none of them empty, as one. It empties the list, so that each run is freed early."""
-    overlaps = sum(before[0][-1] > after[0][0] for before, after in pairwise(runs))
-    if not 0 < overlaps < _MOST_MERGED or runs[0][1].dtype not in _KERNEL_VALUES:
+    overlaps = any(before[0][-1] > after[0][0] for before, after in pairwise(runs))
+    if not overlaps or len(runs) > _MOST_MERGED or runs[0][1].dtype not in _KERNEL_VALUES:
         keys, values = (concatenated(column) for column in zip(*runs, strict=True))
         runs.clear()
         return sort_entries(keys, values) if overlaps else (keys, values)

@@ -21,19 +21,19 @@ class Request(NamedTuple):
     started: int  # the version that its run first saw
 
 
-class Place(NamedTuple):
+class OrderSettings(NamedTuple):
     """Where a release stands in the order, and which others it is screened against: None for all."""
 
     priority: int = 0
     against: tuple[str, ...] | None = None
 
 
-def place_for(options: AddOptions, live: Release | None) -> Place:
+def order_settings(options: AddOptions, live: Release | None) -> OrderSettings:
     """What `options` leave unset stays as it is for `live`, the release that now has the name."""
-    priority, against = Place(live.priority, live.against) if live else Place()
+    priority, against = OrderSettings(live.priority, live.against) if live else OrderSettings()
     if globs := names(options.against):
         against = None if "*" in globs else tuple(sorted({*globs} - {"none"}))
-    return Place(priority if options.priority is None else options.priority, against)
+    return OrderSettings(priority if options.priority is None else options.priority, against)
 
 
 def admit(
@@ -66,7 +66,9 @@ def admit(
             f"Release {name!r} is blocked. Choose another name, or withdraw it with --unblock."
         )
     record = session.record(live.record)
-    is_alike = record.reading == reading and place_for(options, live) == Place(live.priority, live.against)
+    is_alike = record.reading == reading and order_settings(options, live) == OrderSettings(
+        live.priority, live.against
+    )
     if (is_same := is_alike and has_same_content(record)) is not False:
         return live if is_same else None
     if not live.publishes and record.files[0].source:

@@ -68,7 +68,8 @@ def _without_caught_rows(
     columns = session.record(release.record).reading.columns.without_quality
     opened = partial(open_documents, partial(store.open, file.blob.path), file.path)
     marked_by = marked.get((release.commit, file.path))
-    # Signing a file's texts again is the slow way, for where the index says so or no longer knows them.
+    # A file is judged in full, which is slow, only if it has marks or if a takedown could leave none:
+    # its release is no longer in the index. For an opt-out, a look at one column is enough.
     is_suspect = not all(one.reads_rows for one in gate.exclusions) if marked_by is None else bool(marked_by)
     if not (is_suspect or (gate.reads_rows and _is_opted_out(gate, opened, columns))):
         return file

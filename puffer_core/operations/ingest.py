@@ -20,7 +20,7 @@ from puffer_core.execution.job import Job
 from puffer_core.execution.processes import are_tiny
 from puffer_core.execution.session import Session
 from puffer_core.execution.transaction import Transaction
-from puffer_core.operations.admission import Request, admit, place_for
+from puffer_core.operations.admission import Request, admit, order_settings
 from puffer_core.operations.creation import ExpectedSettings, ensure_corpus
 from puffer_core.operations.ingest_report import ingest_report
 from puffer_core.operations.publish import Folder
@@ -95,7 +95,7 @@ class Add(Change[IngestReport]):
 
     def catch_up(self, head: Manifest, job: ChangeJob[Any]) -> Job[Any] | None:
         name = self.options.release
-        if place_for(self.options, head.find(name)).against != job.plan.target.require(name).against:
+        if order_settings(self.options, head.find(name)).against != job.plan.target.require(name).against:
             raise VoidedError(f"Release {name!r} was withdrawn while it was being replaced. Ingest it again.")
         return super().catch_up(head, job)
 
@@ -114,7 +114,7 @@ class Add(Change[IngestReport]):
             publishes=self.reading.publish,
             protected=options.protect,
             run_id=options.run_id,
-            **place_for(options, old)._asdict(),
+            **order_settings(options, old)._asdict(),
         )
         return (head.withdrawing(old, commit) if old else head).with_release(entry)
 

@@ -38,7 +38,7 @@ def test_the_sort_is_stable_and_leaves_its_input_alone(shape, value_type):
 @pytest.mark.parametrize("value_type", [np.uint32, np.uint64, np.float64])
 def test_a_merge_is_a_stable_sort_of_its_runs(shape, value_type):
     rng = np.random.default_rng(0)
-    for sizes in ([1], [1, 1], [1, 500], [500, 2], [300, 300], [7, 900, 1, 40, 40], [30] * 9):
+    for sizes in ([1], [1, 1], [1, 500], [500, 2], [300, 300], [7, 900, 1, 40, 40], [30] * 17):
         keys = [np.sort(SHAPES[shape](rng, size)) for size in sizes]
         values = np.split(np.arange(sum(sizes), dtype=value_type), np.cumsum(sizes)[:-1])
         merged_keys, merged_values = merge_entries(list(zip(keys, values, strict=True)))
