@@ -29,10 +29,10 @@ SECTIONS = {
 
 def parse_options():
     parser = parser_with(__doc__)
-    lists = {"sections": SECTIONS, "inputs": KINDS, "sizes": SIZES, "formats": ENDINGS, "presets": PRESETS}
-    lists |= {"stores": ["local", "s3"], "interfaces": operations.INTERFACES}
+    lists = {"--sections": SECTIONS, "--inputs": KINDS, "--sizes": SIZES, "--formats": ENDINGS}
+    lists |= {"--presets": PRESETS, "--stores": ["local", "s3"], "--interfaces": operations.INTERFACES}
     for name, choices in lists.items():
-        parser.add_argument(f"--{name}", nargs="+", default=list(choices), choices=choices)
+        parser.add_argument(name, nargs="+", default=list(choices), choices=choices)
     parser.add_argument("--base", default="pages", choices=KINDS, help="the input of the base case")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the documents of every input")
     parser.add_argument(

@@ -99,9 +99,7 @@ def check_commands(script):
                 path = ROOT / module.replace(".", "/")
                 files = path.glob("*.py") if path.is_dir() else [path.with_suffix(".py")]
                 source = "".join(file.read_text() for file in [*files, ROOT / "benchmarks/common.py"])
-                # An option is spelled out, or is a key of the dictionary that a loop makes options from.
-                known = {*re.findall(r'"--([\w-]+)"', source), *re.findall(r'"(\w+)": ', source)}
-                assert {one[2:] for one in arguments if one.startswith("--")} <= known
+                assert [one for one in arguments if one.startswith("--") and f'"{one}"' not in source] == []
             case ["make", target, *_]:
                 assert f"\n{target}:" in (ROOT / "Makefile").read_text()
             case ["pip", "install", package]:
