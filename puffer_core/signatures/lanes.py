@@ -40,7 +40,6 @@ class _LanesType(types.Type):  # type: ignore[misc]
 
 
 lanes_type, wide_type = _LanesType(LANES), _LanesType(WIDE)
-LIKE_ITS_LANES = object()  # what an instruction returns if it takes lanes of either width
 register_model(_LanesType)(
     lambda manager, kind: models.PrimitiveModel(manager, kind, ir.VectorType(_INT32, kind.count))
 )
@@ -67,8 +66,7 @@ def instruction(returns: Any, takes: str) -> Callable[[Callable[..., Any]], Any]
             return context.get_dummy_value() if result is None else result
 
         def resolve(_: Any, *kinds: Any) -> Any:
-            result = _lanes_among(kinds) if returns is LIKE_ITS_LANES else returns
-            return result(types.StarArgTuple.from_types(kinds)), generate
+            return returns(types.StarArgTuple.from_types(kinds)), generate
 
         resolve.__name__, resolve.__doc__ = emit.__name__, emit.__doc__
         return intrinsic(resolve)
@@ -166,12 +164,12 @@ def append(builder: Any, data: Any, at: Any, values: Any, chosen: Any) -> Any:
     return builder.add(at, builder.ctpop(chosen))
 
 
-@instruction(LIKE_ITS_LANES, "vv")
+@instruction(lanes_type, "vv")
 def minimum(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(builder.icmp_unsigned("<", left, right), left, right)
 
 
-@instruction(LIKE_ITS_LANES, "vvvv")
+@instruction(lanes_type, "vvvv")
 def where_below(builder: Any, values: Any, limit: Any, below: Any, otherwise: Any) -> Any:
     return builder.select(builder.icmp_unsigned("<", values, limit), below, otherwise)
 
